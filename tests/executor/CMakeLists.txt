@@ -55,3 +55,11 @@ target_compile_options(jrx_decode PRIVATE ${SANITIZE})
 target_link_libraries(_gpu PRIVATE jrx_plan jrx_decode kernels runtime "${BOOST_CONTEXT}")
 target_link_options(_gpu PRIVATE ${SANITIZE} -shared-libsan)
 set_target_properties(_gpu PROPERTIES SUFFIX .so)
+
+# The differential runs. Their oracles are optimised and not instrumented, like the device.
+file(GLOB checks CONFIGURE_DEPENDS ../differential/*.cc ../differential/executor/*.cc)
+add_executable(check_gpu EXCLUDE_FROM_ALL ${checks})
+set_target_properties(check_gpu PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+target_compile_options(check_gpu PRIVATE -O2)
+target_link_libraries(check_gpu PRIVATE jrx_plan kernels runtime "${BOOST_CONTEXT}")
+target_link_options(check_gpu PRIVATE ${SANITIZE})

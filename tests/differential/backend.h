@@ -1,0 +1,46 @@
+// What the cases run on. A program links either cpu/ or executor/.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "array.h"
+#include "plan/conv.h"
+#include "plan/det.h"
+#include "plan/sum.h"
+#include "random.h"
+
+namespace jrx::differential {
+
+// The memory and the settings of one call.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual std::string settings() const = 0;
+  virtual int max_order(Dtype dtype) const = 0;
+
+  // Each returns a buffer of the array's exact size, which may be aligned only to its element.
+  virtual const void* operand(const Array& array) = 0;
+  virtual void* result(Array& array) = 0;
+
+  // Each fills the arrays given to `result`, and throws a Failure if the kernel misbehaves.
+  virtual void run(DetProblem problem) = 0;
+  virtual void run(SumProblem problem) = 0;
+  virtual void run(ConvProblem problem) = 0;
+};
+
+struct Backend {
+  std::vector<std::string> targets;          // instruction sets, or widths of wave
+  std::vector<std::string> foreign_kernels;  // all others in the census must be reached
+  bool flushes_subnormals;
+  double large_share;  // of the work in a large case on a CPU
+
+  void (*select)(const std::string& target);
+  std::unique_ptr<Device> (*draw_device)(Random& random);
+};
+
+const Backend& backend();
+
+}  // namespace jrx::differential

@@ -1,0 +1,53 @@
+// One random call of a kernel, checked against an oracle.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "backend.h"
+#include "failure.h"
+#include "random.h"
+
+namespace jrx::differential {
+
+// Only a large case has work for several threads.
+enum class Size { kTiny, kMedium, kLarge };
+
+class Case {
+ public:
+  // `announcement`, unless empty, is printed with the description before the kernel runs.
+  Case(Random numbers, Size size, std::string announcement)
+      : random(numbers),
+        device(backend().draw_device(random)),
+        size_(size),
+        announcement_(std::move(announcement)) {}
+
+  Random random;
+  const std::unique_ptr<Device> device;
+
+  // The limit that suits this case's size.
+  double most(double tiny, double medium, double large) const {
+    return size_ == Size::kTiny ? tiny : size_ == Size::kMedium ? medium : large;
+  }
+  double most_work(double tiny, double medium, double large) const {
+    return most(tiny, medium, large * backend().large_share);
+  }
+
+  void describe(const std::string& call) {
+    description_ = call + "; " + device->settings();
+    if (announcement_.empty()) return;
+    std::printf("%s: %s\n", announcement_.c_str(), description_.c_str());
+  }
+  const std::string& description() const { return description_; }
+
+ private:
+  Size size_;
+  std::string announcement_, description_;
+};
+
+// Each throws a Failure if a result is wrong.
+void check_det(Case& trial);
+void check_sum(Case& trial);
+void check_conv(Case& trial);
+
+}  // namespace jrx::differential

@@ -1,0 +1,192 @@
+// A batch repeats a few matrices in random order. The first copy of each is compared with the
+// oracle. The others must equal it, since no matrix may affect another.
+#include <algorithm>
+#include <cstring>
+
+#include "case.h"
+#include "det_oracle.h"
+
+namespace jrx::differential {
+namespace {
+
+enum Output { kSign, kLogabsdet, kDet, kInverse, kOutputs };
+
+constexpr const char* kOutputNames[] = {"sign", "logabsdet", "det", "inverse"};
+
+// An array with one item for each matrix.
+class Stack : public FloatArray {
+ public:
+  Stack(const Floats& format, int64_t batch, int elements, int parts)
+      : FloatArray(format, batch * elements, parts), elements_(elements), parts_(parts) {}
+
+  ExactComplex at(int64_t item, int element = 0) const {
+    const int64_t index = (item * elements_ + element) * parts_;
+    return {(*this)[index], parts_ == 2 ? (*this)[index + 1] : 0};
+  }
+
+  void store(int64_t item, const Matrix& matrix) {
+    for (int element = 0; element < elements_; ++element) {
+      const ExactComplex entry = matrix(element / matrix.n, element % matrix.n);
+      set((item * elements_ + element) * parts_, entry.real());
+      if (parts_ == 2) set((item * elements_ + element) * parts_ + 1, entry.imag());
+    }
+  }
+
+  void copy(int64_t from, int64_t to) {
+    std::memcpy(&bytes[to * item_bytes()], &bytes[from * item_bytes()], item_bytes());
+  }
+
+  // Any two NaNs are equal, and so are both zeros.
+  bool are_equal(int64_t item, int64_t other) const {
+    if (!std::memcmp(&bytes[item * item_bytes()], &bytes[other * item_bytes()], item_bytes())) {
+      return true;
+    }
+    for (int reals = elements_ * parts_, i = 0; i < reals; ++i) {
+      if (!format().agrees((*this)[item * reals + i], (*this)[other * reals + i], 0)) return false;
+    }
+    return true;
+  }
+
+ private:
+  size_t item_bytes() const { return size_t(elements_) * parts_ * format().bytes; }
+
+  int elements_, parts_;
+};
+
+DetProblem draw_problem(Case& trial) {
+  Random& random = trial.random;
+  DetProblem problem;
+  problem.dtype = random.one_of({Dtype::kF32, Dtype::kF64, Dtype::kC64, Dtype::kC128});
+  const int most_order = trial.most(12, 72, is_complex(problem.dtype) ? 200 : 330);
+  problem.n =
+      random.one_in(trial.most(2, 2, 8)) ? random.between(1, most_order) : random.size(most_order);
+  problem.n = std::min(problem.n, trial.device->max_order(problem.dtype));
+
+  const double most_batch = trial.most_work(1500, 2e4, 6e5) / (problem.n * problem.n + 16);
+  problem.batch = random.one_in(trial.most(2, 2, 4)) ? random.size(most_batch)
+                                                     : random.between(1, 1 + most_batch);
+  if (random.one_in(100)) problem.batch = 0;
+  problem.transposed = random.one_in(2);
+  return problem;
+}
+
+class Batch {
+ public:
+  explicit Batch(Case& trial)
+      : trial_(trial),
+        problem_(draw_problem(trial)),
+        parts_(is_complex(problem_.dtype) ? 2 : 1),
+        format_(size_of(problem_.dtype) == 4 * parts_ ? kFloat32 : kFloat64),
+        wanted_(trial.random.between(1, (1 << kOutputs) - 1)),
+        matrices_(format_, problem_.batch, problem_.n * problem_.n, parts_),
+        results_{result(kSign), result(kLogabsdet), result(kDet), result(kInverse)} {
+    problem_.transposed &= wants(kInverse);
+    trial.describe(description());
+    draw_matrices();
+  }
+
+  void run() {
+    void** const slots[] = {&problem_.sign, &problem_.logabsdet, &problem_.det, &problem_.inverse};
+    problem_.matrices = trial_.device->operand(matrices_);
+    for (int output = 0; output < kOutputs; ++output) {
+      if (wants(output)) *slots[output] = trial_.device->result(results_[output]);
+    }
+    trial_.device->run(problem_);
+  }
+
+  void check() const {
+    for (int64_t item = 0; item < problem_.batch; ++item) {
+      const Sample& sample = samples_[choices_[item]];
+      try {
+        item == sample.first ? check_against_oracle(sample) : check_copy(item, sample.first);
+      } catch (const Failure& failure) {
+        throw Failure{text("matrix %ld (%s): %s", item, sample.matrix.description.c_str(),
+                           failure.message.c_str())};
+      }
+    }
+  }
+
+ private:
+  struct Sample {
+    Matrix matrix;
+    int64_t first;  // its place in the batch
+  };
+
+  bool wants(int output) const { return wanted_ >> output & 1; }
+
+  Stack result(Output output) const {
+    return Stack(format_, wants(output) ? problem_.batch : 0,
+                 output == kInverse ? problem_.n * problem_.n : 1,
+                 output == kLogabsdet ? 1 : parts_);
+  }
+
+  std::string description() const {
+    std::string outputs;
+    for (int output = 0; output < kOutputs; ++output) {
+      if (wants(output)) outputs += text(" %s", kOutputNames[output]);
+    }
+    return text("%s%s, n %d, batch %ld, outputs%s%s", parts_ == 2 ? "complex " : "", format_.name,
+                problem_.n, problem_.batch, outputs.c_str(), problem_.transposed ? "_t" : "");
+  }
+
+  void draw_matrices() {
+    Random& random = trial_.random;
+    const size_t most_samples = problem_.n <= 12 ? 8 : problem_.n <= 72 ? 3 : 2;
+    const bool plain = random.one_in(4);
+    for (int64_t item = 0; item < problem_.batch; ++item) {
+      const size_t choice = std::min<size_t>(random.below(most_samples), samples_.size());
+      choices_.push_back(choice);
+      if (choice < samples_.size()) {
+        matrices_.copy(samples_[choice].first, item);
+      } else {
+        samples_.push_back({draw_matrix(random, format_, parts_ == 2, problem_.n, plain), item});
+        matrices_.store(item, samples_.back().matrix);
+      }
+    }
+  }
+
+  std::vector<ExactComplex> inverse_at(int64_t item) const {
+    std::vector<ExactComplex> entries;
+    for (int i = 0, n = problem_.n; i < n; ++i) {
+      for (int j = 0; j < n; ++j) {
+        entries.push_back(results_[kInverse].at(item, problem_.transposed ? j * n + i : i * n + j));
+      }
+    }
+    return entries;
+  }
+
+  void check_against_oracle(const Sample& sample) const {
+    const DetOracle oracle(sample.matrix, format_);
+    if (wants(kSign)) oracle.check_sign(results_[kSign].at(sample.first));
+    if (wants(kLogabsdet)) oracle.check_logabsdet(results_[kLogabsdet][sample.first]);
+    if (wants(kDet)) oracle.check_det(results_[kDet].at(sample.first));
+    if (wants(kInverse)) oracle.check_inverse(inverse_at(sample.first));
+  }
+
+  void check_copy(int64_t item, int64_t first) const {
+    for (int output = 0; output < kOutputs; ++output) {
+      if (!wants(output) || results_[output].are_equal(item, first)) continue;
+      throw Failure{text("its %s differs from that of its copy, %ld", kOutputNames[output], first)};
+    }
+  }
+
+  Case& trial_;
+  DetProblem problem_;
+  const int parts_;
+  const Floats& format_;
+  const int wanted_;  // a bit for each output
+  Stack matrices_;
+  Stack results_[kOutputs];
+  std::vector<Sample> samples_;
+  std::vector<int> choices_;  // of a sample, for each matrix
+};
+
+}  // namespace
+
+void check_det(Case& trial) {
+  Batch batch(trial);
+  batch.run();
+  batch.check();
+}
+
+}  // namespace jrx::differential

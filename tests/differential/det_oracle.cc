@@ -1,0 +1,131 @@
+#include "det_oracle.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "failure.h"
+
+namespace jrx::differential {
+namespace {
+
+using Defect = Matrix::Defect;
+
+// By docs/accuracy.md, rows whose sizes differ by this factor are left as they are.
+constexpr int kRowSpread = 8;
+
+// Inverts in place, and returns the determinant. If that is zero, it stops short.
+template <class Number>
+Number invert(std::vector<Number>& entries, int n) {
+  const auto row = [&](int i) { return &entries[i * n]; };
+  std::vector<int> sources(n);
+  Number det = 1;
+  for (int k = 0; k < n; ++k) {
+    int& source = sources[k] = k;
+    for (int i = k + 1; i < n; ++i) {
+      if (std::norm(row(i)[k]) > std::norm(row(source)[k])) source = i;
+    }
+    if (source != k) std::swap_ranges(row(k), row(k) + n, row(source));
+    const Number pivot = std::exchange(row(k)[k], 1);
+    det *= source == k ? pivot : -pivot;
+    if (pivot == Exact{0}) return 0;
+
+    const Number reciprocal = Exact{1} / pivot;
+    for (int j = 0; j < n; ++j) row(k)[j] *= reciprocal;
+    for (int i = 0; i < n; ++i) {
+      if (i == k || row(i)[k] == Exact{0}) continue;
+      const Number multiple = std::exchange(row(i)[k], 0);
+      for (int j = 0; j < n; ++j) row(i)[j] -= multiple * row(k)[j];
+    }
+  }
+  for (int k = n - 1; k >= 0; --k) {
+    for (int i = 0; i < n; ++i) std::swap(row(i)[k], row(i)[sources[k]]);
+  }
+  return det;
+}
+
+// A quarter of the work.
+Exact invert_real_parts(std::vector<ExactComplex>& entries, int n) {
+  std::vector<Exact> reals;
+  for (const ExactComplex& entry : entries) reals.push_back(entry.real());
+  const Exact det = invert(reals, n);
+  entries.assign(reals.begin(), reals.end());
+  return det;
+}
+
+Exact frobenius_norm(const std::vector<ExactComplex>& entries) {
+  Exact squares = 0;
+  for (const ExactComplex& entry : entries) squares += std::norm(entry);
+  return std::sqrt(squares);
+}
+
+bool is_finite(ExactComplex z) { return std::isfinite(z.real()) && std::isfinite(z.imag()); }
+
+}  // namespace
+
+DetOracle::DetOracle(const Matrix& matrix, const Floats& format)
+    : matrix_(matrix), format_(format) {
+  if (matrix.defect == Defect::kNotFinite) det_ = {NAN, matrix.is_complex ? NAN : 0};
+  if (matrix.defect != Defect::kNone) return;
+
+  inverse_ = matrix.entries;
+  det_ = matrix.is_complex ? invert(inverse_, matrix.n) : invert_real_parts(inverse_, matrix.n);
+  for (int i = 0; i < matrix.n; ++i) exponent_ += std::ilogb(matrix.rows[i] * matrix.columns[i]);
+  // Elimination is exact for A + E, where |E| is about 2 + sqrt(n) roundoffs of |A|, or that times
+  // the spread of the rows. It changes log det A by trace(inverse(A) E), which the product of their
+  // Frobenius norms bounds.
+  const Exact backward_error = kRowSpread * (2 + std::sqrt(matrix.n)) * format.roundoff();
+  const Exact condition = frobenius_norm(matrix.entries) * frobenius_norm(inverse_);
+  error_ = det_ == Exact{0} ? INFINITY : backward_error * condition;
+}
+
+void DetOracle::expect(const char* name, ExactComplex found, ExactComplex exact,
+                       Exact bound) const {
+  if (is_hopeless()) return;
+  if (format_.agrees(found.real(), exact.real(), bound) &&
+      format_.agrees(found.imag(), exact.imag(), bound)) {
+    return;
+  }
+  throw Failure{text("%s is %.17Lg%+.17Lgi, not within %.2Lg of %.17Lg%+.17Lgi", name, found.real(),
+                     found.imag(), bound, exact.real(), exact.imag())};
+}
+
+void DetOracle::check_sign(ExactComplex found) const {
+  if (matrix_.defect != Defect::kNone) return expect("sign", found, det_, 0);
+  if (found != Exact{0} && !(std::abs(std::abs(found) - 1) <= 4 * format_.roundoff())) {
+    throw Failure{text("the sign's modulus is %.17Lg", std::abs(found))};
+  }
+  expect("sign", found, det_ / std::abs(det_), matrix_.is_complex ? error_ : 0);
+}
+
+void DetOracle::check_logabsdet(Exact found) const {
+  const Exact exact = std::log(std::abs(det_)) + exponent_ * std::log(Exact{2});
+  expect("logabsdet", found, exact, error_ + 2 * format_.roundoff() * std::abs(exact));
+}
+
+void DetOracle::check_det(ExactComplex found) const {
+  // Past every format's range, and within that of long double.
+  const ExactComplex exact = det_ * power_of_two(std::clamp(exponent_, -8000, 8000));
+  expect("det", found, exact, error_ * std::abs(exact));
+}
+
+void DetOracle::check_inverse(const std::vector<ExactComplex>& found) const {
+  if (matrix_.defect == Defect::kNotFinite) {
+    for (const ExactComplex& entry : found) expect("an entry of the inverse", entry, det_, 0);
+  } else if (matrix_.defect == Defect::kSingular) {
+    if (std::all_of(found.begin(), found.end(), is_finite)) throw Failure{"the inverse is finite"};
+  } else {
+    Exact largest = 0;
+    for (const ExactComplex& entry : inverse_) largest = std::max(largest, std::norm(entry));
+    const Exact bound = error_ * std::sqrt(largest);
+    for (int i = 0, n = matrix_.n; i < n; ++i) {
+      for (int j = 0; j < n; ++j) {
+        const Exact scale = 1 / (matrix_.columns[i] * matrix_.rows[j]);
+        expect("an entry of the inverse", found[i * n + j], inverse_[i * n + j] * scale,
+               bound * scale);
+      }
+    }
+  }
+}
+
+}  // namespace jrx::differential

@@ -1,0 +1,34 @@
+// What the results of one matrix must be, by Gauss-Jordan elimination in long double.
+#pragma once
+
+#include <vector>
+
+#include "matrix.h"
+
+namespace jrx::differential {
+
+// Each check throws a Failure if its result is wrong.
+class DetOracle {
+ public:
+  DetOracle(const Matrix& matrix, const Floats& format);
+
+  void check_sign(ExactComplex found) const;
+  void check_logabsdet(Exact found) const;
+  void check_det(ExactComplex found) const;
+  void check_inverse(const std::vector<ExactComplex>& found) const;
+
+ private:
+  // Whether the matrix is so ill-conditioned that no digit need be right.
+  bool is_hopeless() const { return !(error_ < 0.25); }
+  void expect(const char* name, ExactComplex found, ExactComplex exact, Exact bound) const;
+
+  const Matrix& matrix_;
+  const Floats& format_;
+  // The next two leave out the scale, which multiplies the determinant by 2^exponent_.
+  ExactComplex det_;
+  std::vector<ExactComplex> inverse_;
+  int exponent_ = 0;
+  Exact error_ = 0;  // relative to the determinant, and to the inverse's largest entry
+};
+
+}  // namespace jrx::differential

@@ -1,0 +1,112 @@
+// The GPU's launchers and kernels on the host executor, with random limits and workspaces.
+#include "../backend.h"
+
+#include <mutex>
+
+#include "../failure.h"
+#include "gpu/conv.h"
+#include "gpu/det.h"
+#include "gpu/sum.h"
+#include "runtime/device.h"
+#include "runtime/global_memory.h"
+
+namespace jrx::differential {
+namespace {
+
+constexpr int kWorkspaceAlignment = 8;
+
+gpu::Limits draw_limits(Random& random) {
+  gpu::Limits limits;
+  limits.max_blocks = random.one_in(2) ? random.size(40) : 1 << 22;
+  limits.lds_bytes = random.one_of({64, 64, 96, 160}) << 10;
+  limits.compute_units = random.size(304);
+  if (random.one_in(4)) limits.max_index = random.size(1 << 20) - 1;
+  return limits;
+}
+
+class ExecutorDevice : public Device {
+ public:
+  explicit ExecutorDevice(Random& random)
+      : random_(random.bits(), 0),
+        limits_(draw_limits(random_)),
+        workspace_(random_.one_in(6) ? 0 : random_.size(1 << 22), 1),
+        aligned_(random_.one_in(2)) {
+    executor::settings.max_blocks = limits_.max_blocks;
+    executor::settings.lds_bytes = limits_.lds_bytes;
+    executor::settings.seed = random_.bits();
+    workspace_.alignment = kWorkspaceAlignment;
+  }
+
+  std::string settings() const override {
+    return text("max_blocks %ld, lds_bytes %d, compute_units %d, max_index %ld, workspace %zu, %s",
+                limits_.max_blocks, limits_.lds_bytes, limits_.compute_units, limits_.max_index,
+                workspace_.bytes.size(), aligned_ ? "aligned" : "misaligned");
+  }
+
+  int max_order(Dtype dtype) const override {
+    return gpu::max_det_order(size_of(dtype), limits_.lds_bytes);
+  }
+
+  const void* operand(const Array& array) override {
+    misalign(array);
+    return memory_.add_operand(const_cast<unsigned char*>(array.bytes.data()), array.bytes.size());
+  }
+
+  void* result(Array& array) override {
+    misalign(array);
+    return memory_.add_result(array.bytes.data(), array.bytes.size());
+  }
+
+  void run(DetProblem problem) override { launch(gpu::launch_det, problem); }
+  void run(SumProblem problem) override { launch(gpu::launch_sum, with_workspace(problem)); }
+  void run(ConvProblem problem) override { launch(gpu::launch_conv, with_workspace(problem)); }
+
+ private:
+  void misalign(const Array& array) {
+    const int places = aligned_ ? 1 : executor::kLineBytes / array.alignment;
+    executor::settings.misalignment = random_.below(places) * array.alignment;
+  }
+
+  template <class Problem>
+  Problem with_workspace(Problem problem) {
+    problem.workspace = result(workspace_);
+    problem.workspace_bytes = workspace_.bytes.size();
+    return problem;
+  }
+
+  template <class Problem>
+  void launch(Status (*launcher)(const Problem&, const gpu::Limits&, void*),
+              const Problem& problem) {
+    const Status status = launcher(problem, limits_, executor::xla_stream());
+    if (!status.ok()) throw Failure{status.message};
+    memory_.copy_results_to_host();
+  }
+
+  const std::lock_guard<std::mutex> lock_{executor::device_mutex};
+  executor::GlobalMemory memory_;
+  Random random_;
+  const gpu::Limits limits_;
+  Array workspace_;
+  const bool aligned_;
+};
+
+void select(const std::string& target) { executor::settings.wave = target == "wave32" ? 32 : 64; }
+
+std::unique_ptr<Device> draw_device(Random& random) {
+  return std::make_unique<ExecutorDevice>(random);
+}
+
+}  // namespace
+
+const Backend& backend() {
+  static const Backend gpu{
+      {"wave32", "wave64"},
+      {"det_lanes", "det_blocked", "conv_wide", "conv_thin", "conv_grouped", "conv_depthwise"},
+      /*flushes_subnormals=*/false,
+      /*large_share=*/1.0 / 8,
+      select,
+      draw_device};
+  return gpu;
+}
+
+}  // namespace jrx::differential
