@@ -10,14 +10,6 @@ namespace {
 
 using Shape = std::vector<int64_t>;
 
-std::optional<Element> float_of(ffi::DataType type) {
-  if (type == ffi::F16) return Element::kF16;
-  if (type == ffi::BF16) return Element::kBF16;
-  if (type == ffi::F32) return Element::kF32;
-  if (type == ffi::F64) return Element::kF64;
-  return std::nullopt;
-}
-
 std::optional<Role> role_of(std::string_view name) {
   if (name == "coarse") return Role::kCoarse;
   if (name == "fine") return Role::kFine;
@@ -117,7 +109,7 @@ Status decode_shapes(const std::array<ffi::AnyBuffer, 3>& arrays, const ConvAttr
     if (sizes.size() != rank || rank < spatial + 2) {
       return Status::invalid("all arrays must have one rank, of 2 more than the strides or above");
     }
-    if (arrays[role].element_count() == 0) return Status::invalid("no array may be empty");
+    if (is_empty(arrays[role])) return Status::invalid("no array may be empty");
     const auto own = sizes.end() - (spatial + 2);
     if (!std::equal(sizes.begin(), own, arrays[0].dimensions().begin())) {
       return Status::invalid("all arrays must have the same leading axes");
@@ -136,36 +128,33 @@ Status decode_shapes(const std::array<ffi::AnyBuffer, 3>& arrays, const ConvAttr
 
 }  // namespace
 
-Status decode_conv(ffi::AnyBuffer first, ffi::AnyBuffer second, ffi::AnyBuffer result,
-                   ffi::AnyBuffer workspace, const ConvAttributes& attributes,
-                   ConvProblem& problem) {
+Status decode_conv(ConvProblem& problem, ffi::AnyBuffer first, ffi::AnyBuffer second,
+                   ffi::Result<ffi::AnyBuffer> result, ffi::Result<ffi::AnyBuffer> workspace,
+                   ConvAttributes attributes) {
   const std::optional<Role> role = role_of(attributes.result);
   if (!role) return Status::invalid("result must be 'coarse', 'fine' or 'weights'");
   const ffi::DataType type = first.element_type();
-  const std::optional<Element> element = float_of(type);
-  if (!element || second.element_type() != type) {
+  const std::optional<Element> element = element_of(type);
+  if (!element || !is_float(*element) || is_complex(type) || second.element_type() != type) {
     return Status::invalid("the operands must both be float16, bfloat16, float32 or float64");
   }
-  if (result.element_type() != type && (type == ffi::F64 || result.element_type() != ffi::F32)) {
+  if (!holds_float_sums(result->element_type(), type)) {
     return Status::invalid("the result must have the operands' type, or float32 for a 16-bit one");
   }
-  if (reinterpret_cast<uintptr_t>(workspace.untyped_data()) % 8 != 0) {
-    return Status::invalid("the workspace must be aligned to 8 bytes");
-  }
+  const Status memory = check_memory({{"the first operand", first}, {"the second operand", second}},
+                                     *result, *workspace);
+  if (!memory.ok()) return memory;
 
   const std::array<ffi::AnyBuffer, 3> arrays =
-      role == Role::kCoarse ? std::array{result, first, second}
-      : role == Role::kFine ? std::array{first, result, second}
-                            : std::array{first, second, result};
+      role == Role::kCoarse ? std::array{*result, first, second}
+      : role == Role::kFine ? std::array{first, *result, second}
+                            : std::array{first, second, *result};
   for (int i = 0; i < 3; ++i) {
     if (Role{i} != role) problem.operands[i] = arrays[i].untyped_data();
   }
   problem.result_role = *role;
   problem.element = *element;
-  problem.result_bytes = static_cast<int>(ffi::ByteWidth(result.element_type()));
-  problem.result = result.untyped_data();
-  problem.workspace = workspace.untyped_data();
-  problem.workspace_bytes = static_cast<int64_t>(workspace.size_bytes());
+  describe_results(*result, *workspace, problem);
   return decode_shapes(arrays, attributes, problem);
 }
 

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "ffi/status.h"
+#include "ffi/buffer_decode.h"
 #include "plan/conv.h"
 
 namespace jrx {
@@ -25,20 +25,9 @@ struct ConvAttributes {
 // Checks a call's buffers against each other and describes it in `problem`. Any axes before those
 // of one problem count instances, and all three arrays share them. The workspace may have any size;
 // on a GPU a small weight gradient is faster with more of it.
-Status decode_conv(ffi::AnyBuffer first, ffi::AnyBuffer second, ffi::AnyBuffer result,
-                   ffi::AnyBuffer workspace, const ConvAttributes& attributes,
-                   ConvProblem& problem);
-
-// Adds what a handler takes after its context.
-template <class Binding>
-auto bind_conv(Binding binding) {
-  return std::move(binding)
-      .template Arg<ffi::AnyBuffer>()
-      .template Arg<ffi::AnyBuffer>()
-      .template Ret<ffi::AnyBuffer>()
-      .template Ret<ffi::AnyBuffer>()
-      .template Attrs<ConvAttributes>();
-}
+Status decode_conv(ConvProblem& problem, ffi::AnyBuffer first, ffi::AnyBuffer second,
+                   ffi::Result<ffi::AnyBuffer> result, ffi::Result<ffi::AnyBuffer> workspace,
+                   ConvAttributes attributes);
 
 }  // namespace jrx
 

@@ -1,4 +1,4 @@
-// The CPU back end's XLA handlers and its Python module.
+// The Python module of the CPU back end.
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
@@ -6,10 +6,7 @@
 #include "cpu/conv/run.h"
 #include "cpu/kernels.h"
 #include "cpu/pages.h"
-#include "ffi/conv_decode.h"
-#include "ffi/det_decode.h"
 #include "ffi/module.h"
-#include "ffi/sum_decode.h"
 
 namespace jrx {
 namespace {
@@ -19,65 +16,40 @@ cpu::Pool borrow(ffi::ThreadPool& threads) {
           [&threads](std::function<void()> task) { threads.Schedule(std::move(task)); }};
 }
 
-ffi::Error det(ffi::ThreadPool threads, ffi::AnyBuffer matrices, ffi::RemainingRets results,
-               std::string_view outputs) {
-  return guarded([&] {
-    DetProblem problem;
-    Status status = decode_det(matrices, results, outputs, problem);
-    if (!status.ok()) return status;
-    if (problem.inverse) cpu::prefer_huge_pages(problem.inverse, matrices.size_bytes());
+int64_t result_elements(const ConvProblem& problem) {
+  const Gather gather = plan_gather(problem, Role::kCoarse);
+  const int64_t by_role[] = {gather.target.size, gather.source.size, gather.weights_size()};
+  return problem.instances * by_role[static_cast<int>(problem.result_role)];
+}
+
+struct Cpu {
+  using Context = ffi::ThreadPool;
+  static constexpr std::initializer_list<ffi::Traits> kTraits = {};
+
+  static Status run(const DetProblem& problem, ffi::ThreadPool& threads) {
+    const int64_t bytes = problem.batch * problem.n * problem.n * size_of(problem.dtype);
+    if (problem.inverse) cpu::prefer_huge_pages(problem.inverse, bytes);
     cpu::active_instruction_set().det(problem, borrow(threads));
-    return status;
-  });
-}
+    return {};
+  }
 
-XLA_FFI_DEFINE_HANDLER(kDetHandler, det,
-                       ffi::Ffi::Bind()
-                           .Ctx<ffi::ThreadPool>()
-                           .Arg<ffi::AnyBuffer>()
-                           .RemainingRets()
-                           .Attr<std::string_view>("outputs"));
-
-ffi::Error sum(ffi::ThreadPool threads, ffi::AnyBuffer operand, ffi::Result<ffi::AnyBuffer> result,
-               ffi::Result<ffi::AnyBuffer> workspace, ffi::Span<const int64_t> axes) {
-  return guarded([&] {
-    SumProblem problem;
-    Status status = decode_sum(operand, *result, *workspace, axes, problem);
-    if (!status.ok()) return status;
-    cpu::prefer_huge_pages(problem.result, result->size_bytes());
+  static Status run(const SumProblem& problem, ffi::ThreadPool& threads) {
+    cpu::prefer_huge_pages(problem.result, problem.shape.outputs() * problem.result_bytes);
     cpu::active_instruction_set().sum(problem, borrow(threads));
-    return status;
-  });
-}
+    return {};
+  }
 
-XLA_FFI_DEFINE_HANDLER(kSumHandler, sum,
-                       ffi::Ffi::Bind()
-                           .Ctx<ffi::ThreadPool>()
-                           .Arg<ffi::AnyBuffer>()
-                           .Ret<ffi::AnyBuffer>()
-                           .Ret<ffi::AnyBuffer>()
-                           .Attr<ffi::Span<const int64_t>>("axes"));
-
-ffi::Error conv(ffi::ThreadPool threads, ffi::AnyBuffer first, ffi::AnyBuffer second,
-                ffi::Result<ffi::AnyBuffer> result, ffi::Result<ffi::AnyBuffer> workspace,
-                ConvAttributes attributes) {
-  return guarded([&] {
-    ConvProblem problem;
-    Status status = decode_conv(first, second, *result, *workspace, attributes, problem);
-    if (!status.ok()) return status;
-    cpu::prefer_huge_pages(problem.result, result->size_bytes());
+  static Status run(const ConvProblem& problem, ffi::ThreadPool& threads) {
+    cpu::prefer_huge_pages(problem.result, result_elements(problem) * problem.result_bytes);
     cpu::run_conv(problem, borrow(threads));
-    return status;
-  });
-}
-
-XLA_FFI_DEFINE_HANDLER(kConvHandler, conv, bind_conv(ffi::Ffi::Bind().Ctx<ffi::ThreadPool>()));
+    return {};
+  }
+};
 
 }  // namespace
 
 NB_MODULE(_cpu, module) {
-  define_backend(
-      module, {{kDetTarget, kDetHandler}, {kSumTarget, kSumHandler}, {kConvTarget, kConvHandler}});
+  define_backend<Cpu>(module);
   module.def("instruction_sets", &cpu::usable_instruction_sets,
              "The instruction sets that this machine can run, the fastest first.");
   module.def(

@@ -39,7 +39,7 @@ Status decode_result(std::string_view name, ffi::AnyBuffer result, ffi::AnyBuffe
                            (is_inverse ? "shape" : "shape without its last two axes"));
   }
   ffi::DataType type = matrices.element_type();
-  if (is_real && is_complex(problem.dtype)) type = type == ffi::C64 ? ffi::F32 : ffi::F64;
+  if (is_real && is_complex(type)) type = type == ffi::C64 ? ffi::F32 : ffi::F64;
   if (result.element_type() != type) {
     return Status::invalid("result '" + std::string(name) + "' must have the operand's " +
                            (is_real ? "real type" : "type"));
@@ -51,11 +51,12 @@ Status decode_result(std::string_view name, ffi::AnyBuffer result, ffi::AnyBuffe
 
 }  // namespace
 
-Status decode_det(ffi::AnyBuffer matrices, ffi::RemainingRets results, std::string_view outputs,
-                  DetProblem& problem) {
+Status decode_det(DetProblem& problem, ffi::AnyBuffer matrices, ffi::RemainingRets results,
+                  std::string_view outputs) {
   const std::optional<Dtype> dtype = dtype_of(matrices.element_type());
-  if (!dtype)
+  if (!dtype) {
     return Status::invalid("the operand must be float32, float64, complex64 or complex128");
+  }
 
   const auto shape = matrices.dimensions();
   const size_t rank = shape.size();
@@ -66,20 +67,24 @@ Status decode_det(ffi::AnyBuffer matrices, ffi::RemainingRets results, std::stri
   }
   problem.dtype = *dtype;
   problem.n = static_cast<int>(shape.back());
-  problem.batch = static_cast<int64_t>(matrices.element_count()) / problem.n / problem.n;
   problem.matrices = matrices.untyped_data();
 
   if (results.size() != static_cast<size_t>(std::count(outputs.begin(), outputs.end(), ',')) + 1) {
     return Status::invalid("outputs must name each result once, separated by commas");
   }
+  std::vector<NamedBuffer> named;
   for (size_t i = 0; i < results.size(); ++i) {
     const std::string_view name = outputs.substr(0, outputs.find(','));
     outputs.remove_prefix(std::min(name.size() + 1, outputs.size()));
     auto result = results.get<ffi::AnyBuffer>(i);
     if (result.has_error()) return Status::invalid(result.error().message());
-    if (Status status = decode_result(name, **result, matrices, problem); !status.ok())
+    if (Status status = decode_result(name, **result, matrices, problem); !status.ok()) {
       return status;
+    }
+    named.push_back({name, **result});
   }
+  if (Status status = check_memory({{"the operand", matrices}}, named); !status.ok()) return status;
+  if (!is_empty(matrices)) problem.batch = matrices.element_count() / problem.n / problem.n;
   return {};
 }
 

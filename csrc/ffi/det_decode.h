@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "ffi/status.h"
+#include "ffi/buffer_decode.h"
 #include "plan/det.h"
 
 namespace jrx {
@@ -11,7 +11,7 @@ inline constexpr char kDetTarget[] = "jax_rocm_ext_det_v1";
 
 // Checks a call's buffers against each other and describes it in `problem`. `outputs` names the
 // results in order, separated by commas: sign, logabsdet, det, and inverse or inverse_t.
-Status decode_det(ffi::AnyBuffer matrices, ffi::RemainingRets results, std::string_view outputs,
-                  DetProblem& problem);
+Status decode_det(DetProblem& problem, ffi::AnyBuffer matrices, ffi::RemainingRets results,
+                  std::string_view outputs);
 
 }  // namespace jrx

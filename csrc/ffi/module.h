@@ -5,21 +5,22 @@
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 
-#include <initializer_list>
-#include <utility>
-
+#include "ffi/handlers.h"
 #include "plan/census.h"
-#include "xla/ffi/api/c_api.h"
 
 namespace jrx {
 
 namespace nb = nanobind;
 
-inline void define_backend(
-    nb::module_& module, std::initializer_list<std::pair<const char*, XLA_FFI_Handler*>> handlers) {
+template <class Backend>
+void define_backend(nb::module_& module) {
+  const auto capsule = [](XLA_FFI_Handler* handler) {
+    return nb::capsule(reinterpret_cast<void*>(handler));
+  };
   nb::dict targets;
-  for (auto [name, handler] : handlers)
-    targets[name] = nb::capsule(reinterpret_cast<void*>(handler));
+  targets[kDetTarget] = capsule(&Handlers<Backend>::det);
+  targets[kSumTarget] = capsule(&Handlers<Backend>::sum);
+  targets[kConvTarget] = capsule(&Handlers<Backend>::conv);
   module.attr("targets") = targets;
   module.attr("ffi_version") = nb::make_tuple(XLA_FFI_API_MAJOR, XLA_FFI_API_MINOR);
   module.def("kernel_calls", &kernel_calls, "How many calls each kernel has served.");

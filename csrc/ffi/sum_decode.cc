@@ -7,62 +7,15 @@
 namespace jrx {
 namespace {
 
-std::optional<Element> element_of(ffi::DataType type) {
-  switch (type) {
-    case ffi::F16:
-      return Element::kF16;
-    case ffi::BF16:
-      return Element::kBF16;
-    case ffi::F32:
-    case ffi::C64:
-      return Element::kF32;
-    case ffi::F64:
-    case ffi::C128:
-      return Element::kF64;
-    case ffi::S8:
-      return Element::kI8;
-    case ffi::U8:
-    case ffi::PRED:
-      return Element::kU8;
-    case ffi::S16:
-      return Element::kI16;
-    case ffi::U16:
-      return Element::kU16;
-    case ffi::S32:
-      return Element::kI32;
-    case ffi::U32:
-      return Element::kU32;
-    case ffi::S64:
-    case ffi::U64:
-      return Element::kI64;
-    default:
-      return std::nullopt;
-  }
-}
-
 bool can_hold(ffi::DataType result, ffi::DataType operand, Element element) {
-  if (element <= Element::kF64) {
-    return result == operand || (element <= Element::kBF16 && result == ffi::F32);
-  }
+  if (is_float(element)) return holds_float_sums(result, operand);
   return result == ffi::S64 || result == ffi::U64 ||
          (element != Element::kI64 && (result == ffi::S32 || result == ffi::U32));
 }
 
-}  // namespace
-
-Status decode_sum(ffi::AnyBuffer operand, ffi::AnyBuffer result, ffi::AnyBuffer workspace,
-                  ffi::Span<const int64_t> axes, SumProblem& problem) {
-  const ffi::DataType type = operand.element_type();
-  const std::optional<Element> element = element_of(type);
-  if (!element) return Status::invalid("the operand must hold numbers of 8 bits or more, or bools");
-  if (!can_hold(result.element_type(), type, *element)) {
-    return Status::invalid(
-        "the result must have the operand's type, float32 for a 16-bit float, or for an integer "
-        "32 or 64 bits and no fewer than the operand");
-  }
-  if (operand.element_count() == 0) return Status::invalid("the operand must not be empty");
-
-  SumShape& shape = problem.shape;
+Status decode_shape(ffi::AnyBuffer operand, ffi::AnyBuffer result, ffi::Span<const int64_t> axes,
+                    SumShape& shape) {
+  if (is_empty(operand)) return Status::invalid("the operand must not be empty");
   int64_t* const slots[] = {&shape.outer, &shape.far, &shape.middle, &shape.near};
   size_t slot = 0, next_axis = 0;
   std::vector<int64_t> kept;
@@ -81,18 +34,28 @@ Status decode_sum(ffi::AnyBuffer operand, ffi::AnyBuffer result, ffi::AnyBuffer 
   if (!std::equal(given.begin(), given.end(), kept.begin(), kept.end())) {
     return Status::invalid("the result must have the operand's shape without the summed axes");
   }
-  if (reinterpret_cast<uintptr_t>(workspace.untyped_data()) % 8 != 0) {
-    return Status::invalid("the workspace must be aligned to 8 bytes");
-  }
-
-  shape.inner = type == ffi::C64 || type == ffi::C128 ? 2 : 1;
-  problem.element = *element;
-  problem.result_bytes = static_cast<int>(ffi::ByteWidth(result.element_type()) / shape.inner);
-  problem.operand = operand.untyped_data();
-  problem.result = result.untyped_data();
-  problem.workspace = workspace.untyped_data();
-  problem.workspace_bytes = static_cast<int64_t>(workspace.size_bytes());
+  shape.inner = is_complex(operand.element_type()) ? 2 : 1;
   return {};
+}
+
+}  // namespace
+
+Status decode_sum(SumProblem& problem, ffi::AnyBuffer operand, ffi::Result<ffi::AnyBuffer> result,
+                  ffi::Result<ffi::AnyBuffer> workspace, ffi::Span<const int64_t> axes) {
+  const std::optional<Element> element = element_of(operand.element_type());
+  if (!element) return Status::invalid("the operand must hold numbers of 8 bits or more, or bools");
+  if (!can_hold(result->element_type(), operand.element_type(), *element)) {
+    return Status::invalid(
+        "the result must have the operand's type, float32 for a 16-bit float, or for an integer "
+        "32 or 64 bits and no fewer than the operand");
+  }
+  const Status memory = check_memory({{"the operand", operand}}, *result, *workspace);
+  if (!memory.ok()) return memory;
+
+  problem.element = *element;
+  problem.operand = operand.untyped_data();
+  describe_results(*result, *workspace, problem);
+  return decode_shape(operand, *result, axes, problem.shape);
 }
 
 }  // namespace jrx

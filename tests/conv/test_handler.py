@@ -1,13 +1,13 @@
 """The FFI target called directly. It must answer a bad call with an error, never with a crash."""
 
-import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
-import routes
+from direct_calls import call_target, refused
 from jax import ShapeDtypeStruct as Type
 
 from . import oracle
-from .checks import TARGET, assert_same, operands
+from .checks import TARGET, assert_same, exact, operands
 from .layers import Layer
 
 pytestmark = pytest.mark.unoptimised
@@ -37,10 +37,7 @@ ATTRIBUTES = {
 
 
 def _call(arrays, results, attributes):
-    routes.backend()  # registers the target
-    types = [Type(result.shape, result.dtype) for result in results]
-    function = jax.jit(lambda *arrays: jax.ffi.ffi_call(TARGET, types)(*arrays, **attributes))
-    return jax.device_get(function(*arrays))[0]
+    return call_target(TARGET, arrays, results, **attributes)[0]
 
 
 def test_each_role():
@@ -80,6 +77,41 @@ def test_the_largest_attributes_overflow_nothing(padding):
         assert_same(found, np.zeros_like(result))
 
 
+@pytest.mark.parametrize("step", [2**31 - 1, 2**32, 2**59 // 3])
+def test_huge_steps_that_cancel(step):
+    """Only element i and tap 2 - i meet, and all three pairs on the one fine element."""
+    x, w, y = (
+        exact(shape, F32, seed) for seed, shape in enumerate([(2, 3, 4), (3, 4, 5), (2, 1, 5)])
+    )
+    steps = {"strides": _numbers(step), "dilations": _numbers(step), "padding": _numbers(2 * step)}
+    attributes = ATTRIBUTES | steps | {"groups": np.int64(1)}  # `flipped` stores that tap at i
+    for role, arrays, formula in (
+        ("fine", [x, w], "nic,icf->nf"),
+        ("coarse", [y, w], "nof,icf->nic"),
+        ("weights", [x, y], "nic,nof->icf"),
+    ):
+        right = np.einsum(formula, *arrays)
+        right = right[:, None] if role == "fine" else right
+        assert_same(_call(arrays, [right, WORKSPACE], attributes | {"result": role}), right, role)
+
+
+def test_one_array_as_both_operands():
+    x = exact((1, 9, 2), F32)
+    attributes = ATTRIBUTES | {"result": "weights", "strides": _numbers(1), "groups": np.int64(1)}
+    right = np.einsum("nic,nif->cf", x, x)[None]
+    assert_same(_call([jnp.asarray(x)] * 2, [right, WORKSPACE], attributes), right)
+
+
+def test_result_in_place():
+    with refused("result must not share memory with the first operand"):
+        _call([X, np.ones((3, 3, 6), F32)], [X, WORKSPACE], ATTRIBUTES | {"aliases": {0: 0}})
+
+
+def test_the_workspace_holds_bytes():
+    with refused("workspace must be uint8"):
+        _call([X, W], [Y, Type((64,), "int4")], ATTRIBUTES)
+
+
 def _every(change):
     return dict(zip("xwy", map(change, (X, W, Y)), strict=True))
 
@@ -102,6 +134,7 @@ _BAD_CALLS = {
     "unlike-ranks": ({"w": W[None]}, "one rank"),
     "leading-axes": (_every(lambda a: a[None]) | {"w": np.stack([W, W])}, "same leading axes"),
     "empty": ({"x": X[:, :0]}, "may be empty"),
+    "empty-and-huge": ({"x": np.empty((0, 2**29, 2**29), F32)}, "may be empty"),
     "batches": ({"y": Y[:1]}, "batches must be equal"),
     "no-groups": ({"groups": np.int64(0)}, "groups must divide"),
     "negative-groups": ({"groups": np.int64(-2)}, "groups must divide"),
@@ -124,7 +157,7 @@ _BAD_CALLS = {
 def test_bad_call(changes, message):
     attributes = {"x": X, "w": W, "y": Y} | ATTRIBUTES | changes
     x, w, y = map(attributes.pop, "xwy")
-    with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match=message):
+    with refused(message):
         _call([x, w], [y, WORKSPACE], attributes)
 
 
@@ -139,5 +172,5 @@ def test_bad_call(changes, message):
     ids=["one-operand", "no-workspace", "missing-attributes", "narrow-attribute"],
 )
 def test_bad_signature(arrays, results, attributes):
-    with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match=r"Wrong|decode"):
+    with refused("Wrong|decode"):
         _call(arrays, results, attributes)

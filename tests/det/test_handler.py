@@ -1,20 +1,18 @@
 """The FFI target called directly. It must answer a bad call with an error, never with a crash."""
 
-import jax
+import functools
+
 import numpy as np
 import pytest
 import routes
+from direct_calls import call_target, refused
 from jax import ShapeDtypeStruct as Type
 
 F32, F64, C64 = np.float32, np.float64, np.complex64
 MATRICES = np.tile(np.array([[2, 1], [0, 4]], F32), (3, 1, 1))
 SCALARS = Type((3,), F32)
 
-
-def _call(operands, results, **attributes):
-    routes.backend()  # registers the target
-    function = jax.jit(lambda *a: jax.ffi.ffi_call(routes.TARGET, results)(*a, **attributes))
-    return jax.device_get(function(*operands))
+_call = functools.partial(call_target, routes.TARGET)
 
 
 def test_results_come_in_the_order_named():
@@ -25,9 +23,15 @@ def test_results_come_in_the_order_named():
     np.testing.assert_array_equal(sign, 1)
 
 
-def test_empty_batch():
-    (det,) = _call([MATRICES[:0]], [Type((0,), F32)], outputs="det")
-    assert det.shape == (0,)
+@pytest.mark.parametrize("batch", [(0,), (0, 2**25, 2**25)])
+def test_empty_batch(batch):
+    (det,) = _call([np.empty((*batch, 2, 2), F32)], [Type(batch, F32)], outputs="det")
+    assert det.shape == batch
+
+
+def test_inverse_in_place():
+    with refused("inverse must not share memory with the operand"):
+        _call([MATRICES], [MATRICES], aliases={0: 0}, outputs="inverse")
 
 
 _BAD_CALLS = {
@@ -37,7 +41,8 @@ _BAD_CALLS = {
     "vector": (np.ones(3, F32), [SCALARS], "det", "must have shape"),
     "oblong": (np.ones((3, 2, 4), F32), [SCALARS], "det", "must have shape"),
     "order-zero": (np.ones((3, 0, 0), F32), [SCALARS], "det", "n from 1"),
-    "order-too-large": (np.ones((0, 2**16, 2**16), F32), [SCALARS], "det", "n from 1"),
+    "largest-order": (np.ones((0, 2**15, 2**15), F32), [SCALARS], "det", "operand's shape"),
+    "order-too-large": (np.ones((0, 2**15 + 1, 2**15 + 1), F32), [SCALARS], "det", "n from 1"),
     "unknown-name": (MATRICES, [SCALARS], "trace", "unknown or repeated"),
     "no-name": (MATRICES, [SCALARS], "", "unknown or repeated"),
     "repeated-name": (MATRICES, [SCALARS] * 2, "det,det", "unknown or repeated"),
@@ -55,7 +60,7 @@ _BAD_CALLS = {
     ("a", "results", "outputs", "message"), _BAD_CALLS.values(), ids=list(_BAD_CALLS)
 )
 def test_bad_call(a, results, outputs, message):
-    with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match=message):
+    with refused(message):
         _call([a], results, outputs=outputs)
 
 
@@ -65,5 +70,5 @@ def test_bad_call(a, results, outputs, message):
     ids=["two-operands", "no-attribute", "numeric-attribute"],
 )
 def test_bad_signature(operands, attributes):
-    with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match=r"Wrong|decode"):
+    with refused("Wrong|decode"):
         _call(operands, [SCALARS], **attributes)

@@ -1,9 +1,11 @@
 """The FFI target called directly. It must answer a bad call with an error, never with a crash."""
 
-import jax
+import functools
+
 import numpy as np
 import pytest
 import routes
+from direct_calls import call_target, refused
 from jax import ShapeDtypeStruct as Type
 
 from .terms import assert_same, exact, total
@@ -13,11 +15,7 @@ A = np.ones((2, 3, 4), F32)
 RESULT = Type((2, 4), F32)
 WORKSPACE = Type((64,), np.uint8)
 
-
-def _call(operands, results, **attributes):
-    routes.backend()  # registers the target
-    function = jax.jit(lambda *a: jax.ffi.ffi_call(routes.SUM_TARGET, results)(*a, **attributes))
-    return jax.device_get(function(*operands))
+_call = functools.partial(call_target, routes.SUM_TARGET)
 
 
 def _axes(*axes):
@@ -31,6 +29,30 @@ def test_any_workspace_will_do(size):
     assert_same(result, total(a, 0))
 
 
+def test_any_rank_will_do():
+    a = exact((3, *[1] * 28, 4, 5), F32)
+    result, _ = _call([a], [Type((*[1] * 28, 4), F32), WORKSPACE], axes=_axes(0, 30))
+    assert_same(result, total(a, (0, 30)))
+
+
+@pytest.mark.parametrize("dtype", ["int4", "float32"])
+def test_the_workspace_holds_bytes(dtype):
+    """XLA packs two int4 into a byte, and its header counts a byte for each."""
+    with refused("workspace must be uint8"):
+        _call([A], [RESULT, Type((64,), dtype)], axes=_axes(1))
+
+
+def test_result_in_place():
+    with refused("result must not share memory with the operand"):
+        _call([A], [A, WORKSPACE], aliases={0: 0}, axes=_axes())
+
+
+def test_operand_as_workspace():
+    a = np.ones(64, np.uint8)
+    with refused("workspace must not share memory with the operand"):
+        _call([a], [Type((), np.uint32), a], aliases={0: 1}, axes=_axes(0))
+
+
 _BAD_CALLS = {
     "8-bit-float": (A.astype("float8_e5m2"), RESULT, (1,), "operand must hold"),
     "wider-result": (A, Type((2, 4), np.float64), (1,), "operand's type"),
@@ -39,6 +61,7 @@ _BAD_CALLS = {
     "byte-result": (A.astype(np.int8), Type((2, 4), np.int8), (1,), "32 or 64 bits"),
     "narrower-result": (A.astype(np.int64), Type((2, 4), np.int32), (1,), "no fewer"),
     "empty": (A[:, :0], RESULT, (1,), "not be empty"),
+    "empty-and-huge": (np.empty((0, 2**29, 2**29), F32), RESULT, (0, 2), "not be empty"),
     "negative-axis": (A, RESULT, (-2,), "below the rank"),
     "axis-too-large": (A, RESULT, (1, 3), "below the rank"),
     "repeated-axis": (A, RESULT, (1, 1), "must ascend"),
@@ -53,7 +76,7 @@ _BAD_CALLS = {
     ("a", "result", "axes", "message"), _BAD_CALLS.values(), ids=list(_BAD_CALLS)
 )
 def test_bad_call(a, result, axes, message):
-    with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match=message):
+    with refused(message):
         _call([a], [result, WORKSPACE], axes=_axes(*axes))
 
 
@@ -68,5 +91,5 @@ def test_bad_call(a, result, axes, message):
     ids=["two-operands", "no-workspace", "no-attribute", "narrow-attribute"],
 )
 def test_bad_signature(operands, results, attributes):
-    with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match=r"Wrong|decode"):
+    with refused("Wrong|decode"):
         _call(operands, results, **attributes)
