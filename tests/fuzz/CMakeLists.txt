@@ -1,0 +1,36 @@
+# Builds the fuzzer. tests/fuzz/run drives this.
+cmake_minimum_required(VERSION 3.26)
+project(fuzz LANGUAGES CXX)
+
+if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  message(FATAL_ERROR "The fuzzer needs Clang; name one in the environment variable CLANG.")
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+
+cmake_path(SET csrc NORMALIZE "${PROJECT_SOURCE_DIR}/../../csrc")
+set(SANITIZE -fsanitize=address,undefined -fno-sanitize-recover=all)
+
+include_directories("${csrc}" ../executor/include)
+include_directories(SYSTEM "${JRX_JAXLIB_DIR}/include")
+add_compile_definitions(JRX_ISA=fuzzed JRX_ISA_NAME="fuzzed" _GLIBCXX_ASSERTIONS)
+add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Werror -gline-tables-only ${SANITIZE})
+
+# The inner loops of one instruction set. They are checked, but do not guide the search.
+add_library(loops OBJECT "${csrc}/cpu/operations.cc" "${csrc}/cpu/sum.cc" "${csrc}/cpu/conv.cc")
+target_compile_options(loops PRIVATE -O1 "SHELL:-mllvm -unroll-count=1" -Wno-pass-failed)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  target_compile_options(loops PRIVATE -mavx2 -mfma)
+endif()
+
+# The GPU's kernels never run, so they are not worth optimising.
+set(launchers "${csrc}/gpu/sum.hip" "${csrc}/gpu/conv.hip")
+set_source_files_properties(${launchers} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "-O0;-xc++")
+
+file(GLOB sources CONFIGURE_DEPENDS *.cc "${csrc}/ffi/*_decode.cc" "${csrc}/plan/*.cc"
+     "${csrc}/cpu/conv/*.cc")
+add_executable(fuzz ${sources} ${launchers} "${csrc}/cpu/dispatch.cc" "${csrc}/cpu/parallel.cc")
+target_compile_options(fuzz PRIVATE -O1 -fsanitize=fuzzer)
+target_link_libraries(fuzz PRIVATE loops)
+target_link_options(fuzz PRIVATE ${SANITIZE} -fsanitize=fuzzer)

@@ -1,0 +1,79 @@
+// Decodes calls of the determinant family. Their kernels take too long to compile with sanitizers.
+#include <algorithm>
+#include <string>
+
+#include "arrays.h"
+#include "ffi/det_decode.h"
+#include "targets.h"
+
+namespace fuzz {
+namespace {
+
+class Results {
+ public:
+  // Some of them, in any order.
+  Results(Input& input, Arrays& arrays, ffi::DataType type, const Numbers& shape) {
+    std::vector<std::string> left{"sign", "logabsdet", "det"};
+    left.push_back(input.one_of({"inverse", "inverse_t"}));
+    for (int64_t count = input.between(1, 4); count > 0; --count) {
+      const auto name = left.begin() + input.between(0, left.size() - 1);
+      const Numbers own(shape.begin(), shape.end() - (name->starts_with("inverse") ? 0 : 2));
+      Array& array = arrays.add_result(*name == "logabsdet" ? ffi::ToReal(type) : type, own);
+      arrays_.push_back(&array);
+      buffers_.push_back(&array.raw);
+      names += (names.empty() ? "" : ",") + *name;
+      if (!input.spoils()) left.erase(name);
+    }
+    if (input.spoils()) names[input.between(0, names.size() - 1)] = input.between(0, 127);
+    if (input.spoils()) names += input.one_of({",", ",det", "_t"});
+    types_.assign(buffers_.size(), XLA_FFI_RetType_BUFFER);
+    list_ = {XLA_FFI_Rets_STRUCT_SIZE, nullptr, std::ssize(types_), types_.data(), buffers_.data()};
+  }
+
+  ffi::RemainingRets list() const { return {&list_, 0}; }
+
+  // Whether a kernel may write so many bytes there.
+  bool have_room(const void* data, double bytes) const {
+    return data == nullptr || std::ranges::any_of(arrays_, [&](const Array* array) {
+             return array->raw.data == data && array->bytes() == bytes;
+           });
+  }
+
+  std::string names;
+
+ private:
+  std::vector<const Array*> arrays_;
+  std::vector<void*> buffers_;
+  std::vector<XLA_FFI_RetType> types_;
+  XLA_FFI_Rets list_;
+};
+
+}  // namespace
+
+void fuzz_det(Input& input) {
+  ++dets.drawn;
+  Numbers shape(input.between(0, 4));
+  for (int64_t& size : shape) size = input.one_in(8) ? 0 : input.size();
+  const int64_t n = input.size();
+  shape.insert(shape.end(), {n, n});
+  const ffi::DataType type = input.one_of({ffi::F32, ffi::F64, ffi::C64, ffi::C128});
+
+  Arrays arrays(input);
+  const Array& matrices = arrays.add_operand(type, shape);
+  const Results results(input, arrays, type, shape);
+  arrays.place();
+  jrx::DetProblem p;
+  if (!arrays.judge(decode_det(p, matrices.buffer(), results.list(), results.names), n <= 32768)) {
+    return;
+  }
+  ++dets.accepted;
+
+  const double scalars = static_cast<double>(p.batch) * size_of(p.dtype);
+  REQUIRE(p.n >= 1 && p.n <= jrx::kMaxOrder && scalars * p.n * p.n == matrices.bytes());
+  REQUIRE(p.batch == 0 || p.sign || p.logabsdet || p.det || p.inverse);
+  REQUIRE(results.have_room(p.sign, scalars) && results.have_room(p.det, scalars));
+  REQUIRE(results.have_room(p.logabsdet, is_complex(p.dtype) ? scalars / 2 : scalars));
+  REQUIRE(results.have_room(p.inverse, matrices.bytes()));
+}
+
+}  // namespace fuzz

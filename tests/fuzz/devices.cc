@@ -1,0 +1,52 @@
+#include "devices.h"
+
+#include <hip/hip_runtime.h>
+
+#include "cpu/operations.h"
+
+namespace fuzz {
+namespace {
+
+// A huge problem takes millions of grids, so the device fails after these.
+constexpr int kMaxLaunches = 32;
+
+jrx::gpu::Limits limits;
+int launches;
+
+}  // namespace
+
+jrx::cpu::Pool any_pool(Input& input) {
+  return {input.one_of({1, 2, 7, 64}), [](std::function<void()> task) { task(); }};
+}
+
+void launch_on_any_gpu(Input& input,
+                       const std::function<jrx::Status(const jrx::gpu::Limits&)>& launch) {
+  limits.max_blocks = input.one_of<int64_t>({INT32_MAX, UINT32_MAX / 1024, 3});
+  limits.lds_bytes = 64 << 10;
+  limits.compute_units = input.one_of({304, 1, 1024});
+  limits.max_index = input.one_of<int64_t>({INT32_MAX, INT32_MAX, 1 << 12});
+  launches = 0;
+  const jrx::Status status = launch(limits);
+  REQUIRE(launches > 0 && status.ok() == (launches <= kMaxLaunches));
+}
+
+}  // namespace fuzz
+
+hipError_t hipLaunchKernel(const void*, dim3 blocks, dim3 threads, void**, size_t lds_bytes,
+                           hipStream_t) {
+  REQUIRE(blocks.x >= 1 && blocks.x <= fuzz::limits.max_blocks);
+  REQUIRE(threads.x >= 1 && threads.x <= 1024);
+  REQUIRE(lds_bytes <= static_cast<size_t>(fuzz::limits.lds_bytes));
+  REQUIRE(fuzz::launches <= fuzz::kMaxLaunches);
+  return ++fuzz::launches <= fuzz::kMaxLaunches ? hipSuccess : hipErrorLaunchFailure;
+}
+
+const char* hipGetErrorString(hipError_t) { return "too many launches"; }
+
+// The rest is linked, but never run.
+dim3 threadIdx, blockIdx, blockDim, gridDim;
+int warpSize;
+void executor::barrier() { std::abort(); }
+uint64_t executor::read_lane(uint64_t, int, int) { std::abort(); }
+bool executor::vote(bool) { std::abort(); }
+void jrx::cpu::JRX_ISA::run_det(const DetProblem&, const Pool&) { std::abort(); }
