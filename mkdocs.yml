@@ -52,3 +52,4 @@ nav:
   - Development:
       - architecture.md
       - executor.md
+      - hardening.md

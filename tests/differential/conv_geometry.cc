@@ -48,15 +48,18 @@ void draw_axes(Random& random, ConvProblem& problem) {
   }
 }
 
-// Depthwise, in small groups, or dense with some or many channels.
+// Depthwise, in small groups, or dense with some or many channels, or with enough to fill a tile.
 void draw_channels(Random& random, ConvProblem& problem) {
   constexpr int64_t kMost[] = {1, 6, 40, 600};
-  const int kind = random.between(0, 3);
-  problem.groups = kind < 2 ? random.size(150) : random.size(3);
-  for (Activations* array : {&problem.coarse, &problem.fine}) {
-    array->channels = random.between(1, kMost[random.one_in(4) ? kind / 2 : kind]);
-    if (kind > 1 && random.one_in(3)) array->channels = random.one_of({4, 8, 16, 16, 32, 64, 128});
-  }
+  const int kind = random.between(0, 5);
+  const auto draw = [&]() -> int64_t {
+    if (kind > 3) return 15 + random.size(150);
+    if (kind > 1 && random.one_in(3)) return 2 << random.between(1, 6);
+    return random.between(1, kMost[random.one_in(4) ? kind / 2 : kind]);
+  };
+  problem.groups = random.size(kind < 2 ? 150 : 3);
+  problem.coarse.channels = draw();
+  problem.fine.channels = draw();
 }
 
 void draw_layouts(Random& random, ConvProblem& problem) {
