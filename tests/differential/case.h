@@ -15,7 +15,7 @@ enum class Size { kTiny, kMedium, kLarge };
 
 class Case {
  public:
-  // `announcement`, unless empty, is printed with the description before the kernel runs.
+  // `announcement`, unless empty, is printed with the call before the kernel runs.
   Case(Random numbers, Size size, std::string announcement)
       : random(numbers),
         device(backend().draw_device(random)),
@@ -34,15 +34,14 @@ class Case {
   }
 
   void describe(const std::string& call) {
-    description_ = call + "; " + device->settings();
-    if (announcement_.empty()) return;
-    std::printf("%s: %s\n", announcement_.c_str(), description_.c_str());
+    call_ = call;
+    if (!announcement_.empty()) std::printf("%s: %s\n", announcement_.c_str(), call.c_str());
   }
-  const std::string& description() const { return description_; }
+  std::string description() const { return call_ + "; " + device->settings(); }
 
  private:
   Size size_;
-  std::string announcement_, description_;
+  std::string announcement_, call_;
 };
 
 // Each throws a Failure if a result is wrong.

@@ -24,6 +24,12 @@ gpu::Limits draw_limits(Random& random) {
   return limits;
 }
 
+// The 64-bit kernel gives each weight a block, and many of those take the executor minutes.
+bool has_many_weights_to_sum(const ConvProblem& problem) {
+  return problem.result_role == Role::kWeights &&
+         problem.instances * plan_gather(problem, Role::kCoarse).weights_size() > 600;
+}
+
 class ExecutorDevice : public Device {
  public:
   explicit ExecutorDevice(Random& random)
@@ -59,7 +65,10 @@ class ExecutorDevice : public Device {
 
   void run(DetProblem problem) override { launch(gpu::launch_det, problem); }
   void run(SumProblem problem) override { launch(gpu::launch_sum, with_workspace(problem)); }
-  void run(ConvProblem problem) override { launch(gpu::launch_conv, with_workspace(problem)); }
+  void run(ConvProblem problem) override {
+    if (has_many_weights_to_sum(problem)) limits_.max_index = gpu::Limits().max_index;
+    launch(gpu::launch_conv, with_workspace(problem));
+  }
 
  private:
   void misalign(const Array& array) {
@@ -85,7 +94,7 @@ class ExecutorDevice : public Device {
   const std::lock_guard<std::mutex> lock_{executor::device_mutex};
   executor::GlobalMemory memory_;
   Random random_;
-  const gpu::Limits limits_;
+  gpu::Limits limits_;
   Array workspace_;
   const bool aligned_;
 };
