@@ -3,8 +3,9 @@
 option(JRX_CPU_CHECK "Also build check_cpu, which tests the kernels without Python" OFF)
 
 file(GLOB conv_sources CONFIGURE_DEPENDS "${JRX_SOURCE_DIR}/cpu/conv/*.cc")
-add_library(jrx_cpu OBJECT "${JRX_SOURCE_DIR}/cpu/dispatch.cc" "${JRX_SOURCE_DIR}/cpu/parallel.cc"
-            ${conv_sources})
+set(shared_sources dispatch.cc parallel.cc workspace.cc)
+list(TRANSFORM shared_sources PREPEND "${JRX_SOURCE_DIR}/cpu/")
+add_library(jrx_cpu OBJECT ${shared_sources} ${conv_sources})
 target_link_libraries(jrx_cpu PRIVATE jrx_options)
 set(JRX_CPU_OBJECTS jrx_plan jrx_cpu)
 

@@ -32,12 +32,6 @@ JRX_INLINE T* settled(T* address) {
   return address;
 }
 
-// Starts a line on its way to the second-level cache. It need not belong to any array.
-JRX_INLINE void fetch_ahead(const void* base, int64_t bytes) {
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + bytes), 0,
-                     2);
-}
-
 template <class T>
 using BitsOf = std::conditional_t<sizeof(T) == 2, uint16_t,
                                   std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>>;

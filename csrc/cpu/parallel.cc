@@ -9,8 +9,6 @@
 namespace jrx::cpu {
 namespace {
 
-constexpr size_t kAlignment = 128;  // prefetchers fetch cache lines in pairs
-
 // Waking a thread takes about as long as this much work.
 constexpr int64_t kCyclesPerWorker = 60'000;
 
@@ -50,13 +48,5 @@ void run_in_parallel(const Pool& pool, int workers, int64_t items,
   work(0);
   while (progress->done.load(std::memory_order_acquire) < items) std::this_thread::yield();
 }
-
-Workspace::Workspace(int workers, size_t bytes_each)
-    : stride_((bytes_each + kAlignment - 1) / kAlignment * kAlignment),
-      memory_(stride_ ? ::operator new(workers* stride_, std::align_val_t{kAlignment}) : nullptr) {}
-
-Workspace::~Workspace() { ::operator delete(memory_, std::align_val_t{kAlignment}); }
-
-void* Workspace::of(int worker) const { return static_cast<char*>(memory_) + worker * stride_; }
 
 }  // namespace jrx::cpu

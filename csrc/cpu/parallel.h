@@ -4,7 +4,6 @@
 // So a busy pool, or a call from one of the pool's own threads, cannot make it hang.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <functional>
 
@@ -30,20 +29,5 @@ void parallel_for(const Pool& pool, int workers, int64_t items, const Body& body
   };
   run_in_parallel(pool, workers, items, call, &body);
 }
-
-// Uninitialised memory for each worker of a call, aligned to cache lines. Throws std::bad_alloc.
-class Workspace {
- public:
-  Workspace(int workers, size_t bytes_each);
-  ~Workspace();
-  Workspace(const Workspace&) = delete;
-  Workspace& operator=(const Workspace&) = delete;
-
-  void* of(int worker) const;
-
- private:
-  size_t stride_;
-  void* memory_;
-};
 
 }  // namespace jrx::cpu

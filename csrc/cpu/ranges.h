@@ -12,10 +12,14 @@ namespace jrx::cpu {
 template <class Body>
 void for_ranges(const Pool& pool, int workers, int64_t units, const Body& body) {
   // Enough ranges to even out a late start, few enough for the prefetchers to see long runs.
-  const int64_t length = divide_up(units, workers == 1 ? 1 : 16 * workers);
-  parallel_for(pool, workers, divide_up(units, length), [&](int worker, int64_t range) {
-    with_underflow(Underflow::kFlush,
-                   [&] { body(worker, range * length, smaller((range + 1) * length, units)); });
+  const int64_t each = workers == 1 ? 1 : 16, length = divide_up(units, each * workers);
+  const int64_t rounds = divide_up(divide_up(units, length), workers);
+  parallel_for(pool, workers, rounds * workers, [&](int worker, int64_t turn) {
+    // Ranges that run together lie far apart: threads that touch the same fresh huge page would
+    // each clear one.
+    const int64_t begin = (turn % workers * rounds + turn / workers) * length;
+    if (begin >= units) return;
+    with_underflow(Underflow::kFlush, [&] { body(worker, begin, smaller(begin + length, units)); });
   });
 }
 

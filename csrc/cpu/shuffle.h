@@ -27,6 +27,40 @@ JRX_INLINE Vec<T> shuffle(Vec<T> a, Vec<T> b) {
   return shuffle(a, b, Pick{}, std::make_integer_sequence<int, Vec<T>::kLanes>{});
 }
 
+// A shuffle that is known only at run time.
+template <class T>
+class Permutation {
+ public:
+  Permutation() = default;
+
+  // Lane i of a result is lane source(i) of the operand, counted round and round.
+  template <class Source>
+  JRX_INLINE explicit Permutation(const Source& source) {
+    constexpr int kWords = sizeof(T) / 4;
+    for (int i = 0; i < kVectorBytes / 4; ++i) {
+      words_[i] = source(i / kWords) % Vec<T>::kLanes * kWords + i % kWords;
+    }
+  }
+
+  JRX_INLINE Vec<T> operator()(Vec<T> v) const {
+    const auto given = reinterpret_cast<Vec<float>::Raw>(v.raw);
+#if defined(JRX_AVX512)
+    const auto picked = _mm512_permutexvar_ps(__m512i(words_), given);
+#elif defined(JRX_AVX2)
+    const auto picked = _mm256_permutevar8x32_ps(given, __m256i(words_));
+#elif defined(__aarch64__) && !defined(JRX_VECTOR_BYTES)
+    const auto picked = vqtbl1q_u8(uint8x16_t(given), uint8x16_t(words_ * 0x04040404 + 0x03020100));
+#else
+    Vec<float>::Raw picked{};
+    for (int i = 0; i < kVectorBytes / 4; ++i) picked[i] = given[words_[i]];
+#endif
+    return reinterpret_cast<typename Vec<T>::Raw>(picked);
+  }
+
+ private:
+  Vec<float>::Bits words_{};  // of 32 bits
+};
+
 // Takes runs of kRun lanes from a and b in turn, out of one half of every span of kSpan lanes.
 template <int kWidth, int kSpan, int kRun, int kHalf>
 struct Zip {

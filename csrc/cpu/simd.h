@@ -194,6 +194,26 @@ JRX_INLINE Vec<T> select(Mask<T> condition, Vec<T> yes, Vec<T> no) {
 #endif
 }
 
+// For a target in memory, which AVX-512 then need not read.
+template <class T>
+JRX_INLINE void assign_if(Mask<T> condition, Vec<T>& target, Vec<T> value) {
+#ifdef JRX_AVX512
+  if constexpr (sizeof(T) == 4) {
+    _mm512_mask_store_ps(&target, condition.raw, value.raw);
+  } else {
+    _mm512_mask_store_pd(&target, condition.raw, value.raw);
+  }
+#else
+  target = select(condition, value, target);
+#endif
+}
+
+template <class T>
+JRX_INLINE void assign_if(Mask<T> condition, Complex<Vec<T>>& target, Complex<Vec<T>> value) {
+  assign_if(condition, target.re, value.re);
+  assign_if(condition, target.im, value.im);
+}
+
 template <class T>
 JRX_INLINE Vec<T> larger(Vec<T> a, Vec<T> b) {
 #if defined(JRX_AVX512)
@@ -317,6 +337,15 @@ JRX_INLINE void exchange(Value& a, Value& b) {
   const Value old = a;
   a = b;
   b = old;
+}
+
+enum class Cache { kFirst = 3, kSecond = 2 };
+
+// Starts a line on its way to a cache. It need not belong to any array.
+template <Cache kCache>
+JRX_INLINE void fetch_ahead(const void* base, int64_t bytes) {
+  const uintptr_t address = reinterpret_cast<uintptr_t>(base) + bytes;
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, static_cast<int>(kCache));
 }
 
 // The vector form of a real or complex scalar type. Complex vectors keep their parts apart.

@@ -4,6 +4,7 @@
 #include "cpu/ranges.h"
 #include "cpu/sum/collapse.h"
 #include "cpu/sum/terms.h"
+#include "cpu/workspace.h"
 #include "plan/census.h"
 
 namespace jrx::cpu::JRX_ISA {
@@ -14,7 +15,7 @@ constexpr SumTuning kSumTuning{/*capacity=*/kLineCapacity,
                                /*period=*/128,
                                /*alignment=*/1,
                                /*narrow=*/1024,
-                               /*max_near=*/256,
+                               /*max_near=*/512,
                                /*items=*/128,
                                /*least=*/1 << 17};
 
@@ -42,6 +43,15 @@ void sum_tiles(const SumProblem& problem, const SumPlan& plan, void* result, int
   const int lines = 3 + pairwise_depth(plan.rows * plan.steps);
   const int workers = workers_for(problem.shape.elements() * sizeof(In) / 8, plan.items(), pool);
   const Workspace scratch(workers, lines * kLinePitch * sizeof(A));
+  const Collapse<A> of_fold(plan.fold, plan.groups_per_tile * plan.near * plan.inner);
+  const Collapse<A> of_groups(plan.near, plan.inner);
+
+  // A tile of one term needs no adding, so the next one arrives during its collapse instead. That
+  // reads straight from the operand, wherever there is room for vectors to overhang.
+  using Read = std::conditional_t<sizeof(In) == sizeof(A), A, In>;
+  const bool is_single = plan.rows * plan.steps == 1 && plan.fold == 1;
+  const bool is_direct = is_single && plan.near > 1 && of_groups.template reads<Read>();
+  const int64_t last_direct = is_direct ? problem.shape.elements() - kLinePitch : -1;
 
   for_ranges(pool, workers, plan.items(), [&](int worker, int64_t begin, int64_t end) {
     A* const padded = static_cast<A*>(scratch.of(worker));
@@ -50,23 +60,20 @@ void sum_tiles(const SumProblem& problem, const SumPlan& plan, void* result, int
       const In* const source = static_cast<const In*>(problem.operand) + tile.offset;
       A* line = padded + kLinePitch;
       A* other = line + kLinePitch;
-      // A tile of one term needs no adding, so the next one arrives during the collapse instead.
-      const bool single = plan.rows * plan.steps == 1 && plan.fold == 1;
       const Lookahead next =
-          single ? Lookahead{source + tile.width, sizeof(In)} : Lookahead{line, 0};
-      const auto reduce = [&](int groups, int count, int inner) {
-        if (count == 1) return;
-        collapse(line, groups, count, inner, other, next);
+          is_single ? Lookahead{source + tile.width, sizeof(In)} : Lookahead{line, 0};
+      const auto reduce = [&](const Collapse<A>& collapse, int groups) {
+        collapse(line, groups, other, next);
         exchange(line, other);
       };
 
-      if (single && plan.inner == 1 && plan.near >= kLongRow<A>) {
-        collapse_long_rows(source, tile.groups, plan.near, line, next);
+      if (tile.offset <= last_direct) {
+        of_groups(reinterpret_cast<const Read*>(source), tile.groups, line, next);
       } else {
         TermAdder<In, A>(source, plan, tile, reinterpret_cast<In*>(padded))
             .add((tile.rows.end - tile.rows.begin) * (tile.steps.end - tile.steps.begin), line);
-        reduce(1, plan.fold, tile.groups * plan.near * plan.inner);
-        reduce(tile.groups, plan.near, plan.inner);
+        if (plan.fold > 1) reduce(of_fold, 1);
+        if (plan.near > 1) reduce(of_groups, tile.groups);
       }
       store_line<Narrow>(line, tile.groups * plan.inner, result, tile.output, result_bytes);
     }

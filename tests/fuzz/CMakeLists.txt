@@ -30,7 +30,8 @@ set_source_files_properties(${launchers} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc "${csrc}/ffi/*_decode.cc" "${csrc}/plan/*.cc"
      "${csrc}/cpu/conv/*.cc")
-add_executable(fuzz ${sources} ${launchers} "${csrc}/cpu/dispatch.cc" "${csrc}/cpu/parallel.cc")
+add_executable(fuzz ${sources} ${launchers} "${csrc}/cpu/dispatch.cc" "${csrc}/cpu/parallel.cc"
+               "${csrc}/cpu/workspace.cc")
 target_compile_options(fuzz PRIVATE -O1 -fsanitize=fuzzer)
 target_link_libraries(fuzz PRIVATE loops)
 target_link_options(fuzz PRIVATE ${SANITIZE} -fsanitize=fuzzer)

@@ -8,23 +8,28 @@
 
 namespace jrx::cpu::JRX_ISA {
 
+// A copy waits on memory, and the prefetchers stop at each page and at each gap between lines.
+constexpr int kStraightAheadBytes = 1024;
+
 template <class T, class From, class To>
 void copy_straight(const conv::Copy& copy) {
   const auto [from_first, to_first, lines, length, from_stride, to_stride] = copy;
   const int64_t whole = length / kSums<T> * kSums<T>, rest = length - whole;
+  const int64_t ahead =
+      (kStraightAheadBytes / (length * sizeof(From)) + 1) * from_stride * sizeof(From);
   for (int64_t i = 0; i < lines; ++i) {
     const From* const from = static_cast<const From*>(from_first) + i * from_stride;
     To* const to = static_cast<To*>(to_first) + i * to_stride;
     for (int64_t j = 0; j < whole; j += kSums<T>) {
+      fetch_ahead<Cache::kFirst>(from + j, ahead);
       store_sums(load_sums<T>(from + j), to + j, kSums<T>);
-      asm("");  // a call of memcpy would cost more than a short line
     }
     if (rest) store_sums(load_sums<T>(from + whole, rest), to + whole, rest);
   }
 }
 
 // The lines of a square lie far apart, and the prefetchers are slow to notice so many streams.
-constexpr int kAheadBytes = 128;
+constexpr int kTransposedAheadBytes = 128;
 
 template <class T, class From, class To>
 JRX_INLINE void transpose_square(const From* from, To* to, int lines, int length,
@@ -38,7 +43,7 @@ JRX_INLINE void transpose_square(const From* from, To* to, int lines, int length
   transpose(square);
   JRX_UNROLL
   for (int j = 0; j < kSums<T>; ++j) {
-    fetch_ahead(to, kAheadBytes);
+    fetch_ahead<Cache::kSecond>(to, kTransposedAheadBytes);
     store_sums(square[j].raw, to, lines);
     if (j + 1 == length) break;
     to = settled(to + to_stride);

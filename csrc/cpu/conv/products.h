@@ -17,23 +17,6 @@ constexpr int kTileRows =
     (kVectorRegisters - 1) / kVectors - 1 < conv::kMaxRows ? (kVectorRegisters - 1) / kVectors - 1
                                                            : conv::kMaxRows;
 
-// Word i of the result is word `indices[i]` of v, where a word has 32 bits.
-template <class T>
-JRX_INLINE Vec<T> pick_words(Vec<T> v, Sums<uint32_t> indices) {
-  const auto words = reinterpret_cast<Sums<float>>(v.raw);
-#if defined(JRX_AVX512)
-  const auto picked = _mm512_permutexvar_ps(__m512i(indices), words);
-#elif defined(JRX_AVX2)
-  const auto picked = _mm256_permutevar8x32_ps(words, __m256i(indices));
-#elif defined(__aarch64__) && !defined(JRX_VECTOR_BYTES)
-  const auto picked = vqtbl1q_u8(uint8x16_t(words), uint8x16_t(indices * 0x04040404 + 0x03020100));
-#else
-  Sums<float> picked{};
-  for (int i = 0; i < kSums<float>; ++i) picked[i] = words[indices[i]];
-#endif
-  return reinterpret_cast<Sums<T>>(picked);
-}
-
 // Lane i of the result is the sum of the lanes of v[i].
 template <int kVectors, class T>
 JRX_INLINE Vec<T> sums_of_lanes(const Vec<T>* v) {
@@ -63,15 +46,9 @@ void multiply(const conv::Product& given) {
   const conv::Product product = given;  // no store to the result can change a copy
   const int64_t vector_stride = kForm == Form::kThin ? product.column_stride : V::kLanes;
 
-  [[maybe_unused]] Sums<uint32_t> sources{};
-  if constexpr (kForm == Form::kGrouped) {
-    constexpr int kWords = sizeof(T) / 4;
-    const int columns = product.group_columns;
-    for (int i = 0; i < kSums<float>; ++i) {
-      const int lane = i / kWords / columns * product.group_sources % V::kLanes;
-      sources[i] = lane * kWords + i % kWords;
-    }
-  }
+  [[maybe_unused]] const Permutation<T> sources([&](int lane) {
+    return kForm == Form::kGrouped ? lane / int(product.group_columns) * product.group_sources : 0;
+  });
 
   for (const conv::Offsets* rows = product.rows.begin; rows < product.rows.end; rows += kRows) {
     for (const conv::Strip* strip = product.strips.begin; strip < product.strips.end; ++strip) {
@@ -94,7 +71,7 @@ void multiply(const conv::Product& given) {
         for (int row = 0; row < kRows; ++row) {
           JRX_UNROLL
           for (int i = 0; i < kVectors * V::kLanes; i += conv::kLineBytes / sizeof(T)) {
-            fetch_ahead(result + rows[row].other, i * sizeof(T));
+            fetch_ahead<Cache::kSecond>(result + rows[row].other, i * sizeof(T));
           }
         }
       }
@@ -110,7 +87,7 @@ void multiply(const conv::Product& given) {
         for (int row = 0; row < kRows; ++row) {
           const T* const at = lines[row] + term->source;
           V x = kForm == Form::kWide ? V(*at) : V::load(at);
-          if constexpr (kForm == Form::kGrouped) x = pick_words(x, sources);
+          if constexpr (kForm == Form::kGrouped) x = sources(x);
           JRX_UNROLL
           for (int v = 0; v < kVectors; ++v)
             sums[row][v] = multiply_add(x, factor[v], sums[row][v]);

@@ -11,8 +11,8 @@
 #include "cpu/conv/schedule.h"
 #include "cpu/conv/strided.h"
 #include "cpu/kernels.h"
-#include "cpu/pages.h"
 #include "cpu/ranges.h"
+#include "cpu/workspace.h"
 #include "plan/census.h"
 
 namespace jrx::cpu {
@@ -54,9 +54,7 @@ class Job {
         panel_count_(problem.instances * panels_.count()),
         shared_bytes_(schedule.shares_panels() ? schedule.parts * panel_count_ * panels_.bytes()
                                                : 0),
-        shared_(1, shared_bytes_) {
-    prefer_huge_pages(shared_.of(0), shared_bytes_);
-  }
+        shared_(1, shared_bytes_) {}
 
   void compute_activations() const {
     if (schedule_.shares_panels()) {

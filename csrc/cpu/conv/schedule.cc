@@ -22,7 +22,7 @@ constexpr int64_t kFactorBytes = 16 << 10;
 
 constexpr int64_t kItemsPerWorker = 4;
 // Clearing and adding a part takes as long as multiplying some dozens of positions.
-constexpr int64_t kPositionsPerPart = 2048;
+constexpr int64_t kPositionsPerPart = 1024;
 // Parts are made until there are so many pieces of work, or they take so much memory.
 constexpr int64_t kItemsOfParts = 128, kMaxPartsBytes = 32 << 20;
 
@@ -210,11 +210,7 @@ Desk Schedule::desk_in(void* memory) const {
   return {memory, second, third, {{}, list, list}};
 }
 
-int64_t Schedule::origin(const Tile& tile) const {
-  int64_t offset = 0;
-  for (int axis = 0; axis < kConvAxes; ++axis) offset += tile.first[axis] * target_steps_[axis];
-  return offset;
-}
+int64_t Schedule::origin(const Tile& tile) const { return offset_of(tile.first, target_steps_); }
 
 void Schedule::list_positions(const Box& size, PositionList& list) const {
   Box source_steps;
@@ -225,10 +221,7 @@ void Schedule::list_positions(const Box& size, PositionList& list) const {
     for (int64_t z = 0; z < size[1]; ++z) {
       for (int64_t y = 0; y < size[2]; ++y) {
         for (int64_t x = 0, width = size[3]; x < width; ++x) {
-          const auto offset = [&](const Box& s) {
-            return n * s[0] + z * s[1] + y * s[2] + x * s[3];
-          };
-          *next++ = {offset(source_steps), offset(target_steps)};
+          *next++ = {offset_of({n, z, y, x}, source_steps), offset_of({n, z, y, x}, target_steps)};
         }
       }
     }

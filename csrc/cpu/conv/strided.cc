@@ -29,11 +29,8 @@ void copy_strided(const Copier& copier, Strided sizes, const void* from, Strided
     for (int64_t b = 0; b < sizes[1]; ++b) {
       for (int64_t c = 0; c < sizes[2]; ++c) {
         for (int64_t d = 0; d < sizes[3]; ++d) {
-          const auto offset = [&](const Strided& s) {
-            return a * s[0] + b * s[1] + c * s[2] + d * s[3];
-          };
-          copy.from = advanced(from, offset(from_strides), copier.from_bytes);
-          copy.to = advanced(to, offset(to_strides), copier.to_bytes);
+          copy.from = advanced(from, offset_of({a, b, c, d}, from_strides), copier.from_bytes);
+          copy.to = advanced(to, offset_of({a, b, c, d}, to_strides), copier.to_bytes);
           (straight ? copier.straight : copier.transposed)(copy);
         }
       }

@@ -162,42 +162,47 @@ void Window::walk(const Tile& tile, int64_t in_window, int64_t in_array, const I
 
 void Window::clear(void* window) const { std::memset(window, 0, bytes_); }
 
+template <class Inside, class Outside>
+void Window::walk_planes(const Tile& tile, Channels channels, const Inside& inside,
+                         const Outside& outside) const {
+  const int64_t together = side_.channel_stride == 1 ? channels.count : kPlanes;
+  for (int64_t done = 0; done < channels.count; done += together) {
+    const int64_t count = std::min(together, channels.count - done);
+    walk(
+        tile, 0, (channels.first + done) * side_.channel_stride,
+        [&](int64_t in_window, int64_t in_array, int64_t length) {
+          inside(in_window + done, in_array, length, count);
+        },
+        [&](int64_t in_window, int64_t elements) {
+          if (done == 0) outside(in_window, elements);
+        });
+  }
+}
+
 void Window::load(const Tile& tile, Channels channels, const void* array, void* window) const {
   const Copier& copier = leaves_->load;
   const int64_t plane = side_.channel_stride, pixel = strides_[kLast];
-  const int64_t together = plane == 1 ? channels.count : kPlanes;
-  for (int64_t done = 0; done < channels.count; done += together) {
-    const int64_t count = std::min(together, channels.count - done);
-    const auto inside = [&](int64_t in_window, int64_t in_array, int64_t length) {
-      const void* const from = advanced(array, in_array, copier.from_bytes);
-      void* const to = advanced(window, in_window + done, copier.to_bytes);
-      if (plane == 1)
-        return copier.straight({from, to, length, count, side_.strides[kLast], pixel});
-      copier.transposed({from, to, count, length, plane, pixel});
-    };
-    walk(tile, 0, (channels.first + done) * plane, inside,
-         [&](int64_t in_window, int64_t elements) {
-           if (done > 0) return;
-           std::memset(advanced(window, in_window, copier.to_bytes), 0, elements * copier.to_bytes);
-         });
-  }
+  const auto copy = [&](int64_t in_window, int64_t in_array, int64_t length, int64_t count) {
+    const void* const from = advanced(array, in_array, copier.from_bytes);
+    void* const to = advanced(window, in_window, copier.to_bytes);
+    if (plane == 1) return copier.straight({from, to, length, count, side_.strides[kLast], pixel});
+    copier.transposed({from, to, count, length, plane, pixel});
+  };
+  walk_planes(tile, channels, copy, [&](int64_t in_window, int64_t elements) {
+    std::memset(advanced(window, in_window, copier.to_bytes), 0, elements * copier.to_bytes);
+  });
 }
 
 void Window::store(const Tile& tile, Channels channels, const void* window, void* array) const {
   const Copier& copier = leaves_->store;
   const int64_t plane = side_.channel_stride, pixel = strides_[kLast];
-  const int64_t together = plane == 1 ? channels.count : kPlanes;
-  for (int64_t done = 0; done < channels.count; done += together) {
-    const int64_t count = std::min(together, channels.count - done);
-    const auto inside = [&](int64_t in_window, int64_t in_array, int64_t length) {
-      const void* const from = advanced(window, in_window + done, copier.from_bytes);
-      void* const to = advanced(array, in_array, copier.to_bytes);
-      if (plane == 1)
-        return copier.straight({from, to, length, count, pixel, side_.strides[kLast]});
-      copier.transposed({from, to, length, count, pixel, plane});
-    };
-    walk(tile, 0, (channels.first + done) * plane, inside, [](int64_t, int64_t) {});
-  }
+  const auto copy = [&](int64_t in_window, int64_t in_array, int64_t length, int64_t count) {
+    const void* const from = advanced(window, in_window, copier.from_bytes);
+    void* const to = advanced(array, in_array, copier.to_bytes);
+    if (plane == 1) return copier.straight({from, to, length, count, pixel, side_.strides[kLast]});
+    copier.transposed({from, to, length, count, pixel, plane});
+  };
+  walk_planes(tile, channels, copy, [](int64_t, int64_t) {});
 }
 
 }  // namespace jrx::cpu::conv

@@ -87,6 +87,11 @@ class Window {
   template <int kAxis = 0, class Inside, class Outside>
   void walk(const Tile& tile, int64_t in_window, int64_t in_array, const Inside& inside,
             const Outside& outside) const;
+  // The same for a few planes at a time, or all channels if they come last. Their number is a
+  // fourth argument of `inside`.
+  template <class Inside, class Outside>
+  void walk_planes(const Tile& tile, Channels channels, const Inside& inside,
+                   const Outside& outside) const;
 
   const Leaves* leaves_;
   GatherSide side_;

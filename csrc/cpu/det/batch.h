@@ -3,6 +3,7 @@
 
 #include "cpu/ranges.h"
 #include "cpu/shuffle.h"
+#include "cpu/workspace.h"
 #include "numeric/determinant.h"
 #include "plan/det.h"
 
@@ -41,6 +42,29 @@ JRX_INLINE void store_results(const Determinant<E>& det, const DetProblem& probl
   }
 }
 
+// The same for `count` matrices in consecutive tiles.
+template <class E>
+__attribute__((noinline)) void store_tiles(const Determinant<E>* dets, const DetProblem& problem,
+                                           int64_t first, int count) {
+  const DetProblem local = problem;  // which no store can change
+  for (; count > 0; count -= kLanes<E>, first += kLanes<E>) {
+    store_results(*dets++, local, first, smaller(count, kLanes<E>));
+  }
+}
+
+// Copies `count` matrices to a tile, and repeats the last in the lanes that are left.
+template <class E, class T>
+__attribute__((noinline)) T* filled_tile(const T* matrices, int count, int64_t reals, void* tile) {
+  for (int lane = 0; lane < kLanes<E>; ++lane) {
+    __builtin_memcpy(static_cast<T*>(tile) + lane * reals,
+                     matrices + smaller(lane, count - 1) * reals, reals * sizeof(T));
+  }
+  return static_cast<T*>(tile);
+}
+
+// A logarithm is one long chain of instructions. Those of several tiles overlap if taken together.
+constexpr int kTilesTogether = 16;
+
 // Runs a kernel that takes a tile, one matrix a lane, as kernel(matrices, inverses, scratch).
 template <class E, class Kernel>
 void for_tiles(const DetProblem& problem, const Pool& pool, size_t scratch_bytes,
@@ -53,24 +77,25 @@ void for_tiles(const DetProblem& problem, const Pool& pool, size_t scratch_bytes
   const Workspace last_tile(1, problem.batch % kLanes<E> ? reals * kVectorBytes : 0);
 
   for_ranges(pool, workers, tiles, [&](int worker, int64_t begin, int64_t end) {
-    const DetProblem local = problem;  // which no store can change
     void* const memory = scratch.of(worker);
-    for (int64_t first = begin * kLanes<E>; first < end * kLanes<E>; first += kLanes<E>) {
-      const int count = static_cast<int>(smaller(local.batch - first, int64_t{kLanes<E>}));
-      const T* matrices = static_cast<const T*>(local.matrices) + first * reals;
-      T* const inverses = local.inverse ? static_cast<T*>(local.inverse) + first * reals : nullptr;
-      T* target = inverses;
-      const bool partial = __builtin_expect(count < kLanes<E>, false);
-      if (partial) {
-        target = static_cast<T*>(last_tile.of(0));
-        for (int lane = 0; lane < kLanes<E>; ++lane) {
-          __builtin_memcpy(target + lane * reals, matrices + smaller(lane, count - 1) * reals,
-                           reals * sizeof(T));
-        }
-        matrices = target;
+    const int64_t last = smaller(end * kLanes<E>, problem.batch), step = reals * kLanes<E>;
+    Determinant<E> dets[kTilesTogether];
+    for (int64_t first = begin * kLanes<E>; first < last; first += kTilesTogether * kLanes<E>) {
+      const int count =
+          static_cast<int>(smaller(last - first, int64_t{kTilesTogether * kLanes<E>}));
+      const T* matrices = static_cast<const T*>(problem.matrices) + first * reals;
+      T* inverses = problem.inverse ? static_cast<T*>(problem.inverse) + first * reals : nullptr;
+      Determinant<E>* det = dets;
+      for (int left = count; left > 0; left -= kLanes<E>, matrices += step) {
+        T* target = inverses;
+        const bool partial = __builtin_expect(left < kLanes<E>, false);
+        if (partial) target = filled_tile<E>(matrices, left, reals, last_tile.of(0));
+        *det++ = kernel(partial ? target : matrices, target, memory);
+        if (!inverses) continue;
+        if (partial) __builtin_memcpy(inverses, target, left * reals * sizeof(T));
+        inverses += step;
       }
-      store_results(kernel(matrices, target, memory), local, first, count);
-      if (partial && inverses) __builtin_memcpy(inverses, target, count * reals * sizeof(T));
+      store_tiles(dets, problem, first, count);
     }
   });
 }

@@ -47,17 +47,20 @@ class LaneSwap {
   // Swaps kWidth entries, `stride` apart, of which `line` is the first in line k.
   template <int kWidth>
   JRX_INLINE void apply(E* line, int64_t stride) const {
-    E held[kWidth];
+    E leaving[kWidth], arriving[kWidth];
     JRX_UNROLL
-    for (int j = 0; j < kWidth; ++j) held[j] = line[j * stride];
+    for (int j = 0; j < kWidth; ++j) leaving[j] = arriving[j] = line[j * stride];
     for (int s = 0, count = count_; s < count; ++s) {
       E* const other = line + offsets_[s];
       const MaskOf<E> lanes = lanes_[s];
       JRX_UNROLL
-      for (int j = 0; j < kWidth; ++j) swap_if(lanes, held[j], other[j * stride]);
+      for (int j = 0; j < kWidth; ++j) {
+        arriving[j] = select(lanes, other[j * stride], arriving[j]);
+        assign_if(lanes, other[j * stride], leaving[j]);
+      }
     }
     JRX_UNROLL
-    for (int j = 0; j < kWidth; ++j) line[j * stride] = held[j];
+    for (int j = 0; j < kWidth; ++j) line[j * stride] = arriving[j];
   }
 
  private:
