@@ -108,6 +108,8 @@ def _first_run(shape: Shape, size: int) -> range:
 
 def cut(array: Array, pieces: Shape) -> Array:
     """Gives the array a leading axis for each of its axes that has several pieces."""
+    if math.prod(pieces) == 1:
+        return array
     shape: list[int] = []
     sources = []
     for size, count in zip(array.shape, pieces, strict=True):
@@ -120,6 +122,8 @@ def cut(array: Array, pieces: Shape) -> Array:
 
 def join(array: Array, pieces: Shape) -> Array:
     """Undoes `cut`."""
+    if math.prod(pieces) == 1:
+        return array
     axes = [axis for axis, count in enumerate(pieces) if count > 1]
     targets = [axis + before for before, axis in enumerate(axes)]
     shape = tuple(map(int.__mul__, array.shape[len(axes) :], pieces))

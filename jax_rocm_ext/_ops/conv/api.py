@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
@@ -199,7 +200,9 @@ def _result_size(size: int, span: int, stride: int, pads: tuple[int, int]) -> in
 
 
 def _result_dtype(lhs: Array, rhs: Array, preferred: DTypeLike | None) -> Any:
-    """JAX's own rule, with its errors."""
+    """JAX's own rule, with its errors. Tracing it would be a quarter of a first call."""
+    if preferred is None and lhs.dtype == rhs.dtype and jnp.issubdtype(lhs.dtype, jnp.floating):
+        return lhs.dtype
     operands = (jax.ShapeDtypeStruct((1, 1), x.dtype) for x in (lhs, rhs))
     stock = functools.partial(
         lax.conv, window_strides=(), padding="VALID", preferred_element_type=preferred

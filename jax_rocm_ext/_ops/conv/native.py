@@ -3,7 +3,6 @@
 import dataclasses
 import math
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
@@ -80,7 +79,7 @@ def _of_each_instance(call: Call, *operands: Array) -> Array:
 
     def rearranged(array: Array, role: Role, source: Geometry, target: Geometry) -> Array:
         order = [leading + axis for axis in arrange(source.axes(role), target.axes(role))]
-        return jnp.transpose(array, [*range(leading), *order])
+        return lax.transpose(array, [*range(leading), *order])
 
     first, *others = call.sizes(call.result)
     sizes = (first if call.result == "weights" else first // call.pieces, *others)

@@ -73,6 +73,12 @@ def _is_integer(dtype: np.dtype) -> bool:
     return dtype.kind in "iu"  # and so of 8 bits or more
 
 
+def _keeps_type(a: Array, axes: tuple[int, ...] | None) -> bool:
+    """Whether the axes are valid, and a plain sum over them has the type of `a`."""
+    distinct = {axis % a.ndim for axis in axes or () if -a.ndim <= axis < a.ndim}
+    return a.dtype in _FLOATS and not a.weak_type and len(distinct) == len(axes or ())
+
+
 # Inlined, so that the lowering sees where `a` comes from.
 @functools.partial(jax.jit, static_argnums=(3, 4, 5, 6, 7), inline=compat.INLINE)
 def _sum(
@@ -88,7 +94,9 @@ def _sum(
     def stock(a: Array, initial: Array | None, where: Array | None) -> Array:
         return jnp.sum(a, axes, dtype, None, keepdims, initial, where, promote_integers)
 
-    expected = jax.eval_shape(stock, a, initial, where)
+    # Tracing JAX's sum gives its type and its errors, but would be a quarter of a first call.
+    is_simple = dtype is None and initial is None and where is None and _keeps_type(a, axes)
+    expected = a if is_simple else jax.eval_shape(stock, a, initial, where)
     if not (_is_integer(expected.dtype) or expected.dtype in _FLOATS):
         _refuse_native(implementation, f"no kernel adds in {expected.dtype}")
         return stock(a, initial, where)
