@@ -45,7 +45,7 @@ def test_gpu_batches_exceed_a_gibibyte():
         assert row.batch == 1 or row.batch * row.n**2 * np.dtype(row.dtype).itemsize > 2**30
 
 
-@pytest.mark.parametrize(("stock", "verdict"), [((8, 200), "met"), ((2, 50), "MISSED")])
+@pytest.mark.parametrize(("stock", "verdict"), [((8, 200), "met"), ((2, 500), "MISSED")])
 def test_target_is_judged_by_the_geometric_mean(capsys, stock, verdict):
     results = {
         det_rows.Row("slogdet", "float32", n, 64): Result(1, seconds, None, 1, 1)

@@ -18,6 +18,8 @@ from jax_rocm_ext._cli.benchmark import (
     det_targets,
     enable_rows,
     enable_targets,
+    first_call_rows,
+    first_call_targets,
     plots,
     pytorch,
     records,
@@ -44,6 +46,7 @@ _OPERATIONS = {
     "conv": (conv_rows, conv_targets, report.copy_and_gemm_limits),
     "unpad": (unpad_rows, unpad_targets, report.copy_and_gemm_limits),
     "enable": (enable_rows, enable_targets, enable_rows.preamble),
+    "first-call": (first_call_rows, first_call_targets, first_call_rows.preamble),
 }
 
 Results = dict[str, dict[Any, Result]]  # by operation and row
@@ -99,6 +102,7 @@ def _wanted_rows(options: argparse.Namespace, on_gpu: bool) -> dict[str, list[An
         "conv": list(conv_rows.rows(on_gpu, options.sweep or options.layer is not None)),
         "unpad": list(unpad_rows.rows(on_gpu)),
         "enable": list(enable_rows.rows()),
+        "first-call": list(first_call_rows.rows()),
     }
     names = options.op or (["sum"] if options.sweep else _OPERATIONS)
     wanted = {name: [row for row in every_row[name] if _is_wanted(row, options)] for name in names}

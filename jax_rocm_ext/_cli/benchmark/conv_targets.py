@@ -6,13 +6,10 @@ from operator import attrgetter
 from jax_rocm_ext._cli.benchmark.conv_layers import SWEEP, TABLE
 from jax_rocm_ext._cli.benchmark.conv_rows import Row
 from jax_rocm_ext._cli.benchmark.measure import Result
-from jax_rocm_ext._cli.benchmark.report import Target
+from jax_rocm_ext._cli.benchmark.report import LEVEL, Target
 
 _STOCK = attrgetter("times_stock")
 _TORCH = attrgetter("times_torch")
-
-# Equal speed, less a tenth for noise: a GPU runs wide layers in the library that stock JAX uses.
-_LEVEL = 0.9
 
 
 def _gemm_share(result: Result) -> float:
@@ -49,9 +46,9 @@ def _is_in_sweep(row: Row) -> bool:
 
 
 CPU: tuple[Target[Row], ...] = (
-    Target("forward, x torch", _is_forward, _TORCH, 1.2),
-    Target("with both gradients, x torch", _has_gradients, _TORCH, 1.5),
-    Target("both kinds, x torch", attrgetter("is_main"), _TORCH, 0.8, on_every_row=True),
+    Target("forward, x torch", _is_forward, _TORCH, 1.5),
+    Target("with both gradients, x torch", _has_gradients, _TORCH, 2),
+    Target("both kinds, x torch", attrgetter("is_main"), _TORCH, 1, on_every_row=True),
     Target("the sweep, x torch", _is_in_sweep, _TORCH, 0.8, on_every_row=True),
     Target(
         "channels first, time over channels last",
@@ -66,7 +63,8 @@ CPU: tuple[Target[Row], ...] = (
     Target("all rows, x stock", lambda row: True, _STOCK, 1, on_every_row=True),
 )
 
+# A GPU runs wide layers in the library that stock JAX uses.
 GPU: tuple[Target[Row], ...] = (
     Target("grouped and depthwise, x stock", _is_grouped, _STOCK, 1.5, on_every_row=True),
-    Target("all rows, x stock", lambda row: True, _STOCK, _LEVEL, on_every_row=True),
+    Target("all rows, x stock", lambda row: True, _STOCK, LEVEL, on_every_row=True),
 )

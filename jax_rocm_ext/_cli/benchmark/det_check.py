@@ -25,6 +25,9 @@ def _sample(arrays: dict[str, jax.Array]) -> dict[str, np.ndarray]:
 
 def _relative_error(name: str, result: np.ndarray, a: np.ndarray, scale: np.ndarray) -> np.ndarray:
     """The error of one result of the matrices `a * scale`, for each matrix."""
+    if name == "cofactors":
+        det = np.linalg.det(a * scale)
+        return _relative_error("inverse_t", result / det[:, None, None], a, scale)
     if name in ("inverse", "inverse_t"):
         expected = np.linalg.inv(a)
         inverse = (result if name == "inverse" else result.swapaxes(1, 2)) * scale.swapaxes(1, 2)

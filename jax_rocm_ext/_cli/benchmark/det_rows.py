@@ -28,13 +28,13 @@ _GPU_BYTES = 2**30
 _UNEVEN_EXPONENT = 20
 
 
-def _jax_gradient(linalg: Any, a: jax.Array) -> Any:
-    return jax.value_and_grad(lambda a: linalg.slogdet(a).logabsdet.sum())(a)
+def _jax_gradient(f: Callable[[Any, Any], Any], linalg: Any, a: jax.Array) -> Any:
+    return jax.value_and_grad(lambda a: f(linalg, a).sum())(a)
 
 
-def _torch_gradient(torch: Any, a: Any) -> Any:
+def _torch_gradient(f: Callable[[Any, Any], Any], torch: Any, a: Any) -> Any:
     a = a.detach().requires_grad_()
-    total = torch.linalg.slogdet(a).logabsdet.sum()
+    total = f(torch.linalg, a).sum()
     return total, torch.autograd.grad(total, a)
 
 
@@ -54,7 +54,14 @@ _SLOGDET = _Kind(
     outputs=("sign", "logabsdet"),
     operations=2 / 3,
 )
-_GRADIENT = _Kind(_jax_gradient, _torch_gradient, outputs=(None, "inverse_t"), operations=2)
+
+
+def _gradient_of(f: Callable[[Any, Any], Any], name: str) -> _Kind:
+    with_jax, with_torch = (functools.partial(each, f) for each in (_jax_gradient, _torch_gradient))
+    return _Kind(with_jax, with_torch, outputs=(None, name), operations=2)
+
+
+_GRADIENT = _gradient_of(lambda linalg, a: linalg.slogdet(a).logabsdet, "inverse_t")
 
 KINDS = {
     "slogdet": _SLOGDET,
@@ -67,6 +74,7 @@ KINDS = {
         outputs=("det",),
         operations=2 / 3,
     ),
+    "det-gradient": _gradient_of(lambda linalg, a: linalg.det(a), "cofactors"),
     "det-shifted": _Kind(  # det(I + A), where XLA may fuse the addition
         lambda linalg, a: linalg.det(jnp.eye(a.shape[-1], dtype=a.dtype) + a),
         lambda torch, a: torch.linalg.det(torch.eye(a.shape[-1], device=a.device) + a),
@@ -123,7 +131,7 @@ def rows(on_gpu: bool) -> Iterator[Row]:
         yield from (Row(kind, "float32", n, 1) for kind in ("slogdet", "gradient"))
     yield from (batched("det-shifted", "float32", n) for n in (2, 3))
     for n in (3, 8, 32):
-        yield from (batched(kind, "float32", n) for kind in ("det", "inv"))
+        yield from (batched(kind, "float32", n) for kind in ("det", "det-gradient", "inv"))
     for n in (4, 16):
         yield from (batched(kind, "float32", n) for kind in ("uneven", "uneven-gradient"))
 

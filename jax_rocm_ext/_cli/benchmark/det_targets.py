@@ -34,14 +34,28 @@ def _is_small(row: Row) -> bool:
 _HEADLINE = _main(3, 32, "slogdet", "float32")
 
 CPU: tuple[Target[Row], ...] = (
-    Target("n = 3 to 32, float32, x stock", _HEADLINE, _STOCK, 20),
+    Target("n = 3 to 32, float32, x stock", _HEADLINE, _STOCK, 35),
     Target("n = 3 to 32, float32, x the faster rival", _HEADLINE, _FASTER_RIVAL, 6),
     Target(
-        "n = 3 to 32, float32 gradient, x stock", _main(3, 32, "gradient", "float32"), _STOCK, 10
+        "n = 3 to 32, float32 gradient, x stock", _main(3, 32, "gradient", "float32"), _STOCK, 20
     ),
     Target("n = 3 to 32, float64, x stock", _main(3, 32, "slogdet", "float64"), _STOCK, 10),
     Target("n = 3 to 32, complex128, x stock", _main(3, 32, "slogdet", "complex128"), _STOCK, 6),
-    Target("n = 64, float32, x stock", _main(64, 64, "slogdet", "float32"), _STOCK, 3),
+    Target(
+        "n up to 4, float32, time over the floor",
+        _main(1, 4, "slogdet", "float32"),
+        attrgetter("over_floor"),
+        2,
+        on_every_row=True,
+        at_most=True,
+    ),
+    Target(
+        "n = 64 to 512, float32, x the faster rival",
+        _main(64, 512, "slogdet", "float32"),
+        _FASTER_RIVAL,
+        2,
+        on_every_row=True,
+    ),
     Target("n = 64, all types and gradients, x stock", _main(64, 64), _STOCK, 3),
     Target("n = 1 and 2, x stock", _main(1, 2, "slogdet"), _STOCK, 1, on_every_row=True),
     Target(

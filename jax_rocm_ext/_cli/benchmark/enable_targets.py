@@ -3,12 +3,9 @@
 from operator import attrgetter
 
 from jax_rocm_ext._cli.benchmark.enable_rows import Row
-from jax_rocm_ext._cli.benchmark.report import Target
+from jax_rocm_ext._cli.benchmark.report import LEVEL, Target
 
 _STOCK = attrgetter("times_stock")
-
-# Equal speed, less a tenth for noise.
-_LEVEL = 0.9
 
 
 def _gain(title: str, kind: str, goal: float) -> Target[Row]:
@@ -27,7 +24,7 @@ CPU: tuple[Target[Row], ...] = (
         "MLP, transformer and ResNet, x stock",
         lambda row: row.is_ordinary,
         _STOCK,
-        _LEVEL,
+        LEVEL,
         on_every_row=True,
     ),
 )
@@ -35,5 +32,5 @@ CPU: tuple[Target[Row], ...] = (
 # A GPU runs the decoders' wide layers in the library that stock JAX uses.
 GPU: tuple[Target[Row], ...] = (
     _SLATER,
-    Target("all programs, x stock", lambda row: True, _STOCK, _LEVEL, on_every_row=True),
+    Target("all programs, x stock", lambda row: True, _STOCK, LEVEL, on_every_row=True),
 )

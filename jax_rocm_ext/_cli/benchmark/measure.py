@@ -35,6 +35,7 @@ class Problem:
     torch_operands: Sequence[pytorch.Operands] = ()
     by_hand: Callable[..., Any] | None = None  # what a rewrite should arrive at, in plain JAX
     our_setting: Callable[[], AbstractContextManager[Any]] = nullcontext  # while ours is lowered
+    is_first_call: bool = False  # tracing and compiling are timed too
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,6 +91,14 @@ def _compile(problem: Problem) -> dict[str, Contender]:
     return dict(zip(lowered, contenders, strict=True))
 
 
+def _uncompiled(problem: Problem) -> dict[str, Contender]:
+    return {
+        name: Contender(functools.partial(jax.jit(f), *problem.operands), prepare=jax.clear_caches)
+        for name, f in (("ours", problem.ours), ("stock", problem.stock))
+        if f
+    }
+
+
 def _check_and_count_bytes(problem: Problem, results: Any) -> int:
     problem.check(results)
     return sum(array.nbytes for array in jax.tree.leaves(results))
@@ -113,7 +122,7 @@ def _torch_rivals(problem: Problem, torch: ModuleType) -> dict[str, Callable[[],
 
 
 def measure(problem: Problem, machine: Machine, torch: ModuleType | None, budget: float) -> Result:
-    in_jax = _compile(problem)
+    in_jax = _uncompiled(problem) if problem.is_first_call else _compile(problem)
     stock = in_jax.pop("stock", None)
     written = _check_and_count_bytes(problem, in_jax["ours"].start())
 

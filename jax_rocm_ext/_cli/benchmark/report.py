@@ -13,6 +13,9 @@ from jax_rocm_ext._cli.benchmark.measure import Result
 
 Row = TypeVar("Row")
 
+# Equal speed, less a tenth for noise.
+LEVEL = 0.9
+
 
 @dataclasses.dataclass(frozen=True)
 class Target(Generic[Row]):

@@ -2,16 +2,13 @@
 
 from operator import attrgetter
 
-from jax_rocm_ext._cli.benchmark.report import Target
+from jax_rocm_ext._cli.benchmark.report import LEVEL, Target
 from jax_rocm_ext._cli.benchmark.sum_rows import Row
 
 _STOCK = attrgetter("times_stock")
 _FASTER_RIVAL = attrgetter("times_faster_rival")
 _OVER_FLOOR = attrgetter("over_floor")
 _BANDWIDTH = attrgetter("bandwidth_share")
-
-# Equal speed, less a tenth for noise.
-_LEVEL = 0.9
 
 
 def _is_plain(row: Row) -> bool:
@@ -23,13 +20,13 @@ def _has_producer(row: Row) -> bool:
 
 
 _RIVALS: tuple[Target[Row], ...] = (
-    Target("sum(x), x stock", _is_plain, _STOCK, _LEVEL, on_every_row=True),
-    Target("sum(x), x the faster rival", _is_plain, _FASTER_RIVAL, _LEVEL, on_every_row=True),
-    Target("sum(x * x), x stock", _has_producer, _STOCK, _LEVEL, on_every_row=True),
+    Target("sum(x), x stock", _is_plain, _STOCK, LEVEL, on_every_row=True),
+    Target("sum(x), x the faster rival", _is_plain, _FASTER_RIVAL, LEVEL, on_every_row=True),
+    Target("sum(x * x), x stock", _has_producer, _STOCK, LEVEL, on_every_row=True),
 )
 
 CPU: tuple[Target[Row], ...] = (
-    Target("sum(x), time over the floor", _is_plain, _OVER_FLOOR, 1.3, at_most=True),
+    Target("sum(x), time over the floor", _is_plain, _OVER_FLOOR, 1.15, at_most=True),
     Target(
         "sum(x), time over the floor", _is_plain, _OVER_FLOOR, 2, on_every_row=True, at_most=True
     ),

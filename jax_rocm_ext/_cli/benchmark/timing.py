@@ -25,6 +25,8 @@ class Contender:
     wait: Callable[[Any], Any] = jax.block_until_ready
     # Seconds to pause after a turn, for threads that keep spinning when their work is done.
     rest: float = 0.0
+    # Runs before each call, untimed. Such calls are timed one by one.
+    prepare: Callable[[], Any] | None = None
 
 
 class Stopwatch:
@@ -43,7 +45,7 @@ class Stopwatch:
         seconds = self._seconds_a_call()
         self.samples.append(seconds)
         self.spent += seconds * self._calls
-        self._calls = math.ceil(_BURST / seconds)
+        self._calls = 1 if self._contender.prepare else math.ceil(_BURST / seconds)
 
     @property
     def noise(self) -> float:
@@ -54,6 +56,8 @@ class Stopwatch:
         return (high - low) / middle
 
     def _seconds_a_call(self) -> float:
+        if self._contender.prepare:
+            self._contender.prepare()
         began = time.perf_counter()
         for _ in range(self._calls - 1):
             self._contender.start()
