@@ -47,6 +47,7 @@ nav:
       - commands.md
       - dispatch.md
       - accuracy.md
+      - limits.md
       - performance.md
       - glossary.md
   - Development:
