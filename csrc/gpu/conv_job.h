@@ -4,8 +4,7 @@
 #include <algorithm>
 #include <type_traits>
 
-#include "gpu/limits.h"
-#include "gpu/vendor.h"
+#include "gpu/grids.h"
 #include "plan/conv.h"
 
 namespace jrx::gpu::conv {
@@ -60,15 +59,12 @@ class Job {
     });
   }
 
-  // Takes as many grids as the blocks need. A loop in the kernel would keep all its arguments in
-  // scalar registers. Does nothing once a launch has failed.
+  // Does nothing once a launch has failed.
   template <class Arguments>
   void run(Variant<Arguments> variant, int64_t blocks, Arguments arguments) {
-    for (int64_t first = 0; first < blocks && status_.ok(); first += limits.max_blocks) {
-      arguments.first_block = static_cast<decltype(arguments.first_block)>(first);
-      const Grid grid{std::min(blocks - first, limits.max_blocks), kThreads, variant.lds_bytes};
-      static_cast<void>(status_ = launch(variant.kernel, grid, stream_, arguments));
-    }
+    if (!status_.ok()) return;
+    const Grid grid{blocks, kThreads, variant.lds_bytes};
+    static_cast<void>(status_ = launch_in_grids(variant.kernel, grid, limits, stream_, arguments));
   }
 
   Status status() const { return status_; }

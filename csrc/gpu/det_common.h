@@ -1,10 +1,8 @@
 // What the determinant kernels share.
 #pragma once
 
-#include <algorithm>
-
 #include "gpu/det.h"
-#include "gpu/vendor.h"
+#include "gpu/grids.h"
 #include "numeric/determinant.h"
 #include "numeric/range.h"
 
@@ -22,11 +20,6 @@ constexpr int kMaxRowsOrder = 32;
 Status launch_det_registers(const DetProblem& problem, const Limits& limits, void* stream);
 Status launch_det_rows(const DetProblem& problem, const Limits& limits, void* stream);
 Status launch_det_lds(const DetProblem& problem, const Limits& limits, void* stream);
-
-// Blocks stride over the tiles of a batch, so any grid will do.
-inline int64_t blocks_for(int64_t batch, int matrices_per_block, const Limits& limits) {
-  return std::min((batch + matrices_per_block - 1) / matrices_per_block, limits.max_blocks);
-}
 
 template <class E>
 JRX_DEVICE void store_results(const Determinant<E>& det, const DetProblem& problem, int64_t index) {

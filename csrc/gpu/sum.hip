@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "gpu/grids.h"
 #include "gpu/group.h"
 #include "gpu/sum.h"
 #include "gpu/sum_terms.h"
@@ -25,7 +26,7 @@ struct Arguments {
   void* result;
   int result_bytes;
   int period;  // rows this far apart are aligned alike
-  int64_t first_item = 0;
+  int64_t first_block = 0;
 };
 
 // Sums the middle axis of [groups][count][inner], and calls put(index, sum) for each result. Where
@@ -79,7 +80,7 @@ __global__ void __launch_bounds__(kSumThreads) sum_tiles(Arguments arguments) {
   const Line<A> folded{wide.sums + Line<A>::size_for(kLineCapacity)};
   const TermAdder<In, A> terms(static_cast<const In*>(arguments.operand), arguments.elements, wide);
 
-  const SumTile tile = plan.tile(arguments.first_item + blockIdx.x);
+  const SumTile tile = plan.tile(arguments.first_block + blockIdx.x);
   terms.add(plan, tile, arguments.period);
   if (plan.fold > 1) {
     collapse(wide, 1, plan.fold, tile.groups * plan.near * plan.inner,
@@ -107,21 +108,16 @@ Status launch_pass(const SumProblem& problem, const Limits& limits, void* stream
                                 problem.workspace_bytes / sizeof(A));
   const bool split = plan.splits > 1;
   const int64_t period = kPerVector<In> / std::gcd(plan.row_stride, int64_t{kPerVector<In>});
-  Arguments arguments{plan,
-                      problem.operand,
-                      problem.shape.elements(),
-                      split ? problem.workspace : problem.result,
-                      split ? int{sizeof(A)} : problem.result_bytes,
-                      static_cast<int>(period)};
+  const Arguments arguments{plan,
+                            problem.operand,
+                            problem.shape.elements(),
+                            split ? problem.workspace : problem.result,
+                            split ? int{sizeof(A)} : problem.result_bytes,
+                            static_cast<int>(period)};
   const int sums = Line<A>::size_for(kLineCapacity) + Line<A>::size_for(kMaxNarrow);
-  // A loop over tiles in the kernel would keep the whole plan in scalar registers, and spill.
-  for (int64_t& first = arguments.first_item; first < plan.items(); first += limits.max_blocks) {
-    const Grid grid{std::min(plan.items() - first, limits.max_blocks), kSumThreads,
-                    sums * int{sizeof(A)}};
-    if (Status status = launch(sum_tiles<In, A, Narrow>, grid, stream, arguments); !status.ok())
-      return status;
-  }
-  if (!split) return {};
+  const Grid grid{plan.items(), kSumThreads, sums * int{sizeof(A)}};
+  const Status status = launch_in_grids(sum_tiles<In, A, Narrow>, grid, limits, stream, arguments);
+  if (!status.ok() || !split) return status;
   return launch_pass<A, A, Narrow>(sum_of_parts(problem, plan, problem.workspace), limits, stream);
 }
 
@@ -130,8 +126,10 @@ Status launch_pass(const SumProblem& problem, const Limits& limits, void* stream
 Status launch_sum(const SumProblem& problem, const Limits& limits, void* stream) {
   count_call(Kernel::kSum);
   return visit_types(problem, [&](auto in, auto accumulator) {
-    using In = typename decltype(in)::Type;
+    using Given = typename decltype(in)::Type;
     using A = typename decltype(accumulator)::Type;
+    // The sign of an integer matters only if it is widened.
+    using In = std::conditional_t<sizeof(Given) == sizeof(A), A, Given>;
     return launch_pass<In, A, std::conditional_t<std::is_enum_v<In>, In, A>>(problem, limits,
                                                                              stream);
   });
