@@ -7,6 +7,7 @@
 //
 // The first four count and divide in 32 bits but address in 64, so an array may have more than 2^31
 // elements. Only its strides, its coordinates and the number of threads must stay within the bound.
+// The last sums in float64, so it also takes a long gradient that has no room for its parts.
 #include "gpu/conv.h"
 
 #include "gpu/conv_direct.h"
@@ -22,7 +23,7 @@ namespace {
 // With fewer channels on either side, most of a tile would be padding.
 constexpr int kLeastTiledChannels = 16;
 
-// Returns false, and enqueues nothing, if the problem is past the bound.
+// Returns false, and enqueues nothing, if the problem is one for conv_large.h.
 bool try_32_bits(conv::Job& job, bool tiled) {
   if (job.problem.result_role == Role::kWeights) {
     return tiled ? conv::try_tiled_weights(job) : conv::try_direct_weights(job);

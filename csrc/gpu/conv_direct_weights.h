@@ -150,7 +150,7 @@ __global__ void __launch_bounds__(kThreads) conv_direct_weights(DirectWeightsArg
   const int row = a.along_cells ? lane.quotient : lane.remainder;
   Digits block{static_cast<int>(a.first_block + blockIdx.x)};
   const int cell = block.take(a.cell_blocks) * a.columns + column;
-  const int slot = unrecognised(block.rest), begin = block.take(a.parts) * a.part_length;
+  const int slot = unrecognised(block.rest), begin = a.begin_of(block.take(a.parts));
   const bool has_cell = column < a.columns && row < a.rows && cell < a.cells;
 
   // Hidden from the compiler, which would otherwise keep their inputs in scalar registers.
@@ -195,15 +195,10 @@ inline bool try_direct_weights(Job& job) {
   a.lanes = Divider(a.along_cells ? a.columns : a.rows);
   narrow.require(blocks * a.columns + kThreads);
 
-  const int64_t all_blocks = job.problem.instances * blocks;
   const int64_t strips = gather.axes[0].target_size * a.strips.in_a_sample();
-  const Parts parts = split_gradient(job, all_blocks, strips, a.rows, a, narrow);
-  if (!narrow.all_fit()) return false;
-
+  const Work work{job.problem.instances * blocks, strips, a.rows, kGradientStrip};
   const bool wide = a.source.wide && a.target.wide;
-  job.run(pick_variant<DirectWeights>(job, wide), all_blocks * parts.count, a);
-  add_parts(job, parts);
-  return true;
+  return try_gradient(job, pick_variant<DirectWeights>(job, wide), work, a, narrow);
 }
 
 }  // namespace jrx::gpu::conv

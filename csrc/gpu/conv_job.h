@@ -51,6 +51,8 @@ class Job {
     return {problem.result, problem.result_bytes == 4 ? Element::kF32 : problem.element};
   }
 
+  int64_t all_weights() const { return problem.instances * gather.weights_size(); }
+
   // Calls visit(T{}) with the type of the operands.
   template <class Visit>
   auto visit_type(const Visit& visit) const {

@@ -118,24 +118,23 @@ static __global__ void __launch_bounds__(kThreads) conv_large_weights(LargeArgum
 
 inline void launch_large(Job& job) {
   const Gather& gather = job.gather;
-  const int64_t instances = job.problem.instances;
   LargeArguments a{};
   a.gather = gather;
   a.source = job.buffer(gather.source.role);
   a.target = job.buffer(gather.target.role);
   if (job.problem.result_role != Role::kWeights) {
     a.weights = job.buffer(Role::kWeights);
-    a.count = instances * gather.target.size;
+    a.count = job.problem.instances * gather.target.size;
     return job.run({conv_large}, divide_up(a.count, kThreads), a);
   }
-  const int64_t blocks = instances * gather.weights_size();
+  const int64_t blocks = job.all_weights();
   a.count = gather.target.size / (gather.groups * gather.target.channels);
-  const Parts parts = plan_parts(job, blocks, a.count, kThreads);
+  const Parts parts = plan_parts(job, {blocks, a.count, kThreads, /*chain=*/0});
   a.weights = parts.buffer;
   a.parts = parts.count;
   a.part_length = parts.length;
   job.run({conv_large_weights, kThreads * sizeof(double)}, blocks * parts.count, a);
-  add_parts(job, parts);
+  if (parts.count > 1) add_parts(job, parts, /*carried=*/nullptr, job.buffer(Role::kWeights));
 }
 
 }  // namespace jrx::gpu::conv

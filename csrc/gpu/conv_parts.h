@@ -1,5 +1,9 @@
-// A weight gradient has few results and many terms. To fill a GPU its sum is split into parts,
-// which are stored in the workspace and then added in a fixed order. There are no atomics.
+// A weight gradient has few results and many terms. To fill a GPU, and to keep each float32 sum
+// short, it is split into parts. These are stored in the workspace and then added in float64, in a
+// fixed order. There are no atomics.
+//
+// If the workspace cannot hold all the parts, they take *rounds*, between which it holds the
+// totals. A second set of sums in the kernels would do the same, but cost them their occupancy.
 #pragma once
 
 #include "gpu/conv_views.h"
@@ -10,29 +14,61 @@ namespace jrx::gpu::conv {
 constexpr int kBlocksPerUnit = 8;
 constexpr int kMaxPartLanes = 16;
 
-// Laid out as [instance][part][weights]. A single part is the result itself.
-struct Parts {
-  Buffer buffer;
-  int64_t count;
-  int64_t length;  // in whatever the terms were counted
+// What a kernel has to sum, in its own units: strips or positions.
+struct Work {
+  int64_t blocks;  // that one part of all instances takes
+  int64_t terms;
+  int step;   // the terms that a block takes at a time
+  int chain;  // the products that a step adds to one sum in turn, or 0 if that is always a float64
 };
 
-// One part of all instances takes `blocks`, and a block takes `step` terms at a time.
-inline Parts plan_parts(const Job& job, int64_t blocks, int64_t terms, int64_t step) {
+// Laid out as [instance][part][weights]. A lone part of a lone round is the result itself.
+struct Parts {
+  Buffer buffer;
+  int64_t count;  // in a round; 0 if the workspace is too small for rounds
+  int64_t length;
+  double* totals = nullptr;  // only with several rounds
+};
+
+// The fewest parts that keep to Limits::max_chain.
+inline int64_t least_parts(const Job& job, const Work& work) {
+  if (work.chain == 0 || job.problem.element == Element::kF64) return 1;
+  const int64_t steps = std::max(job.limits.max_chain / work.chain, 1);
+  return divide_up(work.terms, steps * work.step);
+}
+
+// The workspace has room for so many parts of float32, two of which make way for the totals.
+inline Parts plan_rounds(const Job& job, const Work& work, int64_t room) {
+  const int64_t count = room - 2;
+  if (count < 1) return {};
+  const int64_t all_parts = round_up(least_parts(job, work), count);
+  double* const totals = static_cast<double*>(job.problem.workspace);
+  return {{totals + job.all_weights(), Element::kF32},
+          count,
+          round_up(divide_up(work.terms, all_parts), work.step),
+          totals};
+}
+
+inline Parts plan_parts(const Job& job, const Work& work) {
   const ConvProblem& problem = job.problem;
   const Element element = problem.element == Element::kF64 ? Element::kF64 : Element::kF32;
   const int64_t capacity =
       std::min<int64_t>(problem.workspace_bytes / bytes_of(element), Divider::kMax);
-  const int64_t room = capacity / (problem.instances * job.gather.weights_size());
-  const int64_t wanted = int64_t{kBlocksPerUnit} * job.limits.compute_units / blocks;
-  const int64_t most = std::max(std::min(room, wanted), int64_t{1});
-  const int64_t length = round_up(divide_up(terms, most), step), count = divide_up(terms, length);
+  const int64_t room = std::max(capacity / job.all_weights(), int64_t{1});
+  const int64_t least = least_parts(job, work);
+  if (least > room) return plan_rounds(job, work, room);
+
+  const int64_t wanted = int64_t{kBlocksPerUnit} * job.limits.compute_units / work.blocks;
+  const int64_t most = std::clamp(wanted, least, room);
+  const int64_t length = round_up(divide_up(work.terms, most), work.step);
+  const int64_t count = divide_up(work.terms, length);
   return {count > 1 ? Buffer{problem.workspace, element} : job.buffer(Role::kWeights), count,
           length};
 }
 
 struct AddPartsArguments {
   Parts parts;
+  const double* carried;  // the totals of earlier rounds, or null
   Buffer result;
   int64_t size, blocks;  // of one instance
   int width;             // log2 of the weights in a block
@@ -55,17 +91,17 @@ static __global__ void __launch_bounds__(kThreads) conv_add_parts(AddPartsArgume
   if (row != 0 || weight >= a.size) return;
   JRX_NO_UNROLL
   for (int other = 1; other < rows; ++other) sum += sums[other * columns + threadIdx.x];
+  if (a.carried) sum += a.carried[instance * a.size + weight];
   store_any(a.result, instance * a.size + weight, sum);
 }
 
-inline void add_parts(Job& job, const Parts& parts) {
-  if (parts.count == 1) return;
+inline void add_parts(Job& job, const Parts& parts, const double* carried, Buffer result) {
   int rows = 1;
   while (rows < kMaxPartLanes && 4 * rows <= parts.count) rows *= 2;
   const int64_t size = job.gather.weights_size(), blocks = divide_up(size, kThreads / rows);
-  job.run({conv_add_parts, kThreads * sizeof(double)}, job.problem.instances * blocks,
-          AddPartsArguments{parts, job.buffer(Role::kWeights), size, blocks,
-                            __builtin_ctz(kThreads / rows), 0});
+  job.run(
+      {conv_add_parts, kThreads * sizeof(double)}, job.problem.instances * blocks,
+      AddPartsArguments{parts, carried, result, size, blocks, __builtin_ctz(kThreads / rows), 0});
 }
 
 // The fine elements that one coarse element meets along an axis.
@@ -77,9 +113,11 @@ struct Window {
 // What the two fast kernels for the weights' gradient share. Their target is the coarse array.
 struct GradientViews : Views {
   Window windows[kSpace];
-  Divider parts;
+  Divider parts;  // in this round
   int batch;
-  int terms, part_length;  // in strips or positions
+  int terms, first_term, part_length;  // in strips or positions
+
+  JRX_DEVICE int begin_of(int part) const { return first_term + part * part_length; }
 
   // Where a tap finds its source, from where the target's position puts the window.
   JRX_DEVICE void displace(int tap, int (&by)[kSpace]) const {
@@ -91,22 +129,38 @@ struct GradientViews : Views {
   }
 };
 
-inline Parts split_gradient(const Job& job, int64_t blocks, int64_t terms, int step,
-                            GradientViews& views, Narrower& narrow) {
-  const Parts parts = plan_parts(job, blocks, terms, step);
+// Completes the arguments and enqueues all rounds. Returns false, and enqueues nothing, if the
+// problem is past the bound or the workspace too small.
+template <class Arguments>
+bool try_gradient(Job& job, Variant<Arguments> variant, const Work& work, Arguments a,
+                  Narrower& narrow) {
+  const Parts parts = plan_parts(job, work);
+  if (parts.count == 0) return false;
   for (int axis = 0; axis < kSpace; ++axis) {
-    const ConvAxis& a = job.problem.axes[axis + 1];
-    views.windows[axis] = {narrow.divider(a.taps), narrow(a.stride), narrow(a.dilation),
-                           narrow(a.padding)};
+    const ConvAxis& given = job.problem.axes[axis + 1];
+    a.windows[axis] = {narrow.divider(given.taps), narrow(given.stride), narrow(given.dilation),
+                       narrow(given.padding)};
   }
-  views.weights.buffer = parts.buffer;
-  views.parts = narrow.divider(parts.count);
-  views.batch = narrow(job.gather.axes[0].target_size);
-  views.terms = narrow(terms);
-  views.part_length = narrow(parts.length);
-  narrow.require(parts.count * parts.length + step);
-  narrow.require(parts.count * blocks);
-  return parts;
+  a.weights.buffer = parts.buffer;
+  a.batch = narrow(job.gather.axes[0].target_size);
+  a.terms = narrow(work.terms);
+  a.part_length = narrow(parts.length);
+  narrow.require(round_up(work.terms, parts.length) + work.step);
+  narrow.require(parts.count * work.blocks);
+  if (!narrow.all_fit()) return false;
+
+  for (Parts round = parts; a.first_term < a.terms;) {
+    round.count = std::min(parts.count, divide_up(a.terms - a.first_term, parts.length));
+    a.parts = Divider(static_cast<int>(round.count));
+    job.run(variant, work.blocks * round.count, a);
+    const double* const carried = a.first_term > 0 ? parts.totals : nullptr;
+    a.first_term += a.parts.divisor() * a.part_length;
+    const Buffer result =
+        a.first_term < a.terms ? Buffer{parts.totals, Element::kF64} : job.buffer(Role::kWeights);
+    const bool is_in_place = parts.buffer.data == result.data;
+    if (!is_in_place) add_parts(job, round, carried, result);
+  }
+  return true;
 }
 
 }  // namespace jrx::gpu::conv

@@ -118,7 +118,7 @@ template <class T>
 __global__ void __launch_bounds__(kThreads) conv_tiled_weights(TiledWeightsArguments a) {
   Digits block{static_cast<int>(a.first_block + blockIdx.x)};
   GradientTile<T> tile(a, block);
-  const int slot = block.rest, begin = block.take(a.parts) * a.part_length;
+  const int slot = block.rest, begin = a.begin_of(block.take(a.parts));
   const int end = smaller(begin + a.part_length, a.terms);
   JRX_NO_UNROLL
   for (int first = begin;; first += kPanelDepth) {
@@ -147,16 +147,11 @@ inline bool try_tiled_weights(Job& job) {
   const int64_t blocks =
       job.problem.instances * a.groups * a.row_tiles.divisor() * a.column_tiles.divisor();
   const int64_t positions = job.gather.axes[0].target_size * a.positions.in_a_sample();
-  const Parts parts = split_gradient(job, blocks, positions, kPanelDepth, a, narrow);
-  if (!narrow.all_fit()) return false;
-
   const auto variant = job.visit_type([](auto type) {
     using T = decltype(type);
     return Variant<TiledWeightsArguments>{conv_tiled_weights<T>, Panels<SumOf<T>>::kLdsBytes};
   });
-  job.run(variant, blocks * parts.count, a);
-  add_parts(job, parts);
-  return true;
+  return try_gradient(job, variant, {blocks, positions, kPanelDepth, kPanelDepth}, a, narrow);
 }
 
 }  // namespace jrx::gpu::conv

@@ -132,8 +132,7 @@ inline ArrayView view_array(const Job& job, const GatherSide& side, Narrower& na
 inline WeightsView view_weights(const Job& job, const ArrayView& target, Narrower& narrow) {
   const Gather& gather = job.gather;
   // A copy in the workspace has whole quads.
-  const int64_t quads =
-      job.problem.instances * gather.weights_size() / target.channels * quads_in(target.channels);
+  const int64_t quads = job.all_weights() / target.channels * quads_in(target.channels);
   narrow.require(quads * kQuad + kThreads);
   WeightsView view{};
   view.buffer = job.buffer(Role::kWeights);

@@ -21,6 +21,7 @@ class Settings:
     detect_races: bool = True
     sampled_blocks: int = 0
     max_index: int = 2**31 - 1
+    max_chain: int = 4096
 
 
 @dataclasses.dataclass

@@ -19,7 +19,7 @@ namespace {
 namespace nb = nanobind;
 
 void configure(int wave, int max_blocks, int lds_bytes, int misalignment, unsigned seed,
-               bool detect_races, unsigned sampled_blocks, int max_index) {
+               bool detect_races, unsigned sampled_blocks, int max_index, int max_chain) {
   if (wave != 32 && wave != 64) throw nb::value_error("wave must be 32 or 64");
   if (lds_bytes < 0 || lds_bytes > kMaxLdsBytes)
     throw nb::value_error("lds_bytes must be 0 to 160 KiB");
@@ -28,6 +28,7 @@ void configure(int wave, int max_blocks, int lds_bytes, int misalignment, unsign
   const std::lock_guard lock(device_mutex);
   settings = {wave, max_blocks, lds_bytes, misalignment, seed, detect_races, sampled_blocks};
   jrx::gpu::initial_limits.max_index = max_index;
+  jrx::gpu::initial_limits.max_chain = max_chain;
   ++device_number;
 }
 

@@ -90,6 +90,73 @@ def test_workspace_of_any_size(name, with_workspace):
     assert ample >= none + 2  # the weights are copied for two of the calls
 
 
+def weights_gradient(layer, workspace, monkeypatch):
+    """As a function of the input and the cotangent, with so many bytes of workspace a weight."""
+    monkeypatch.setattr(
+        native, "_workspace_bytes", lambda call: workspace * math.prod(layer.shapes[1])
+    )
+
+    def gradient(x, cotangent):
+        of_weights = functools.partial(layer, x, implementation="native")
+        return jax.vjp(of_weights, np.zeros(layer.shapes[1], x.dtype))[1](cotangent)[0]
+
+    return gradient
+
+
+# With the shortest chain, each has seven parts.
+LONG = {
+    "depthwise": Layer((170,), (3,), (1,), 1, 1, groups=64, batch=5),
+    "direct-first": Layer((580,), (5,), (1,), 5, 7, batch=3, layout=FIRST),
+    "tiled": Layer((7, 5), (1, 2), (1, 2), 17, 16, batch=3),
+}
+
+
+@pytest.mark.parametrize("layer", LONG.values(), ids=list(LONG))
+@pytest.mark.parametrize(
+    ("dtype", "workspace", "launches"),
+    [("float32", 28, 2), ("float32", 20, 6), ("bfloat16", 12, 14), ("float16", 4, 1)],
+    ids=["one-round", "short-last-round", "a-part-a-round", "no-room-for-rounds"],
+)
+def test_a_long_gradient_takes_rounds(dtype, workspace, launches, layer, monkeypatch):
+    x, w, cotangent = operands(layer, dtype)
+    gradient = jax.jit(weights_gradient(layer, workspace, monkeypatch))
+    with configured(max_chain=1), counting() as counters:
+        ours = np.asarray(gradient(x, cotangent))
+    assert_same(ours, oracle.result_and_gradients(layer, x, w, cotangent)[2].astype(dtype))
+    assert counters.launches == launches
+
+
+def test_each_instance_has_totals_of_its_own(monkeypatch):
+    layer = LONG["tiled"]
+    arrays = [exact((2, *shape), "float32", seed) for seed, shape in enumerate(layer.shapes)]
+    gradient = jax.jit(jax.vmap(weights_gradient(layer, 16, monkeypatch)))
+    with configured(max_chain=1), counting() as counters:
+        ours = np.asarray(gradient(arrays[0], arrays[2]))
+    assert counters.launches == 8
+    for i in range(2):
+        right = oracle.result_and_gradients(layer, *(array[i] for array in arrays))[2]
+        assert_same(ours[i], right.astype(np.float32))
+
+
+@pytest.mark.parametrize(
+    ("layer", "chain", "workspace"),
+    [
+        (Layer((2**14,), (1,), (1,), 16, 16, batch=1), 4096, 12),
+        (Layer((2**10,), (1,), (1,), 1, 1, groups=256, batch=1), 16, 12),
+        (Layer((2**15,), (1,), (1,), 1, 1, batch=1), 16, 0),
+    ],
+    ids=["tiled", "direct", "no-workspace"],
+)
+def test_a_large_first_term_swallows_one_chain_at_most(layer, chain, workspace, monkeypatch):
+    """Float32 rounds 2^24 + 1 down, so a sum in order would lose every term but the first."""
+    x, cotangent = np.ones(layer.shapes[0], np.float32), np.ones(layer.shapes[2], np.float32)
+    x[0, 0] = 2**24
+    gradient = jax.jit(weights_gradient(layer, workspace, monkeypatch))
+    with configured(max_chain=chain, detect_races=False):
+        lost = 2**24 + layer.size[0] - 1 - np.asarray(gradient(x, cotangent), np.float64)
+    assert abs(lost).max() <= chain
+
+
 # Blocks read the edges of their neighbours' patches, a tile reads its sources again for each phase,
 # and copies of the weights and parts of their gradient are written and read.
 TRAFFIC = {
