@@ -32,6 +32,7 @@ struct Runtime {
   decltype(&hipGetDeviceCount) get_device_count = nullptr;
   decltype(&hipDeviceGetAttribute) get_attribute = nullptr;
   decltype(&hipGetErrorString) get_error_string = nullptr;
+  decltype(&hipGetLastError) get_last_error = nullptr;
   decltype(&hipLaunchKernel) launch_kernel = nullptr;
 };
 
@@ -69,6 +70,7 @@ const char* find_entry_points(Runtime& runtime) {
   find(runtime.get_device_count, "hipGetDeviceCount");
   find(runtime.get_attribute, "hipDeviceGetAttribute");
   find(runtime.get_error_string, "hipGetErrorString");
+  find(runtime.get_last_error, "hipGetLastError");
   find(runtime.launch_kernel, "hipLaunchKernel");
   return missing;
 }
@@ -143,6 +145,8 @@ hipError_t hipLaunchKernel(const void* kernel, dim3 blocks, dim3 threads, void**
                            size_t lds_bytes, hipStream_t stream) {
   return forward(&Runtime::launch_kernel, kernel, blocks, threads, arguments, lds_bytes, stream);
 }
+
+hipError_t hipGetLastError() { return forward(&Runtime::get_last_error); }
 
 const char* hipGetErrorString(hipError_t error) {
   const Runtime* runtime = bound;

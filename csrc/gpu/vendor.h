@@ -185,6 +185,8 @@ inline constexpr int64_t kMaxGridThreads = UINT32_MAX;
 
 inline Status check(hipError_t error, const char* action) {
   if (error == hipSuccess) return {};
+  // HIP 7 keeps a thread's error until it is read, and jaxlib would take it for its next kernel's.
+  static_cast<void>(hipGetLastError());
   return Status::internal(std::string(action) + " failed: " + hipGetErrorString(error));
 }
 

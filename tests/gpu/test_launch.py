@@ -16,10 +16,12 @@ def largest_order(dtype: str, lds_bytes: int) -> int:
     return built_module("rocm").max_det_order(np.dtype(dtype).itemsize, lds_bytes)
 
 
-def call_on(devices_lds_bytes: list[int], calls: list[Call], folder: Path) -> Outcome:
+def call_on(
+    devices_lds_bytes: list[int], calls: list[Call], folder: Path, **environment: str
+) -> Outcome:
     target = next(name for name in built_module("rocm").architectures if "generic" not in name)
-    gpus = " ".join(f"{target}={lds_bytes}" for lds_bytes in devices_lds_bytes)
-    return play("rocm", folder, libraries=[mock_hip_runtime(folder)], calls=calls, MOCK_GPUS=gpus)
+    environment["MOCK_GPUS"] = " ".join(f"{target}={size}" for size in devices_lds_bytes)
+    return play("rocm", folder, libraries=[mock_hip_runtime(folder)], calls=calls, **environment)
 
 
 @pytest.mark.parametrize("lds_bytes", [MI300_LDS_BYTES, MI355_LDS_BYTES])
@@ -46,6 +48,14 @@ def test_each_device_has_limits_of_its_own(tmp_path: Path) -> None:
     assert outcome.lds_bytes == MI300_LDS_BYTES
     assert [bool(error) for error in outcome.errors] == [False, True, False]
     assert len(outcome.launches) == 2
+
+
+def test_a_refused_launch_fails_its_own_call_and_no_other(tmp_path: Path) -> None:
+    """jaxlib asks for the thread's last error after each kernel of its own."""
+    calls = [Call("float32", 2, 3)] * 3
+    outcome = call_on([MI300_LDS_BYTES], calls, tmp_path, MOCK_REFUSE="1")
+    assert ["kernel launch failed: refused by the mock" in e for e in outcome.errors] == [True] * 3
+    assert "met an earlier error" not in outcome.printed
 
 
 def test_an_empty_batch_launches_nothing(tmp_path: Path) -> None:

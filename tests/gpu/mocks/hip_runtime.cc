@@ -1,7 +1,7 @@
 // A libamdhip64 that runs nothing and prints each launch. The real headers decide its ABI.
 //
 // MOCK_GPUS lists its devices as "gfx942=65536 gfx950=163840": a target and the LDS of a block.
-// MOCK_CURRENT_GPU is the one in use.
+// MOCK_CURRENT_GPU is the one in use. With MOCK_REFUSE set, every launch fails.
 
 #include <hip/hip_runtime_api.h>
 
@@ -11,6 +11,7 @@
 #include <map>
 #include <sstream>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace {
@@ -30,6 +31,9 @@ std::vector<Gpu> gpus() {
 }
 
 std::map<const void*, const char*> kernel_names;
+
+// As in HIP 7, a later call that succeeds does not clear it. All threads share this one.
+hipError_t last_error = hipSuccess;
 
 }  // namespace
 
@@ -76,11 +80,16 @@ hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int
 
 hipError_t hipLaunchKernel(const void* kernel, dim3 blocks, dim3 threads, void**, size_t lds_bytes,
                            hipStream_t stream) {
-  if (kernel_names.count(kernel) == 0) return hipErrorInvalidDeviceFunction;
+  if (last_error != hipSuccess) std::puts("met an earlier error");
+  if (kernel_names.count(kernel) == 0 || std::getenv("MOCK_REFUSE")) {
+    return last_error = hipErrorInvalidDeviceFunction;
+  }
   std::printf("launch kernel=%s blocks=%u threads=%u lds_bytes=%zu stream=%p\n",
               kernel_names[kernel], blocks.x, threads.x, lds_bytes, static_cast<void*>(stream));
   return hipSuccess;
 }
+
+hipError_t hipGetLastError() { return std::exchange(last_error, hipSuccess); }
 
 const char* hipGetErrorString(hipError_t) { return "refused by the mock"; }
 

@@ -41,6 +41,8 @@ hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int
 hipError_t hipLaunchKernel(const void* function, dim3 blocks, dim3 threads, void** arguments,
                            size_t lds_bytes, hipStream_t stream);
 const char* hipGetErrorString(hipError_t error);
+// No error outlives its call here.
+inline hipError_t hipGetLastError() { return hipSuccess; }
 
 namespace executor {
 
