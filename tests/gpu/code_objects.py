@@ -33,6 +33,7 @@ class Kernel:
     static_lds_bytes: int
     occupancy: int  # the waves a SIMD that registers allow
     instructions: frozenset[str]
+    float_mode: dict[str, int]  # such as {"denorm_mode_32": 3}
 
     @property
     def family(self) -> str:
@@ -50,7 +51,7 @@ def extract(module: Path, folder: Path) -> list[Path]:
 
 
 def read_kernels(code_object: Path, target: str) -> list[Kernel]:
-    instructions = _instructions(code_object)
+    instructions, float_modes = _instructions(code_object), _float_modes(code_object)
     notes = llvm("readelf", "--notes", code_object)
     entries = re.split(r"^  - ", notes, flags=re.MULTILINE)
     records = [dict(re.findall(r"^(?:    )?\.(\w+): +(\S+)", e, re.MULTILINE)) for e in entries]
@@ -67,6 +68,7 @@ def read_kernels(code_object: Path, target: str) -> list[Kernel]:
             static_lds_bytes=int(record["group_segment_fixed_size"]),
             occupancy=_occupancy(target, int(record["vgpr_count"]), int(record["sgpr_count"])),
             instructions=instructions[record["name"]],
+            float_mode=float_modes[record["name"]],
         )
         for record, signature in zip(records, signatures, strict=True)
     ]
@@ -84,6 +86,16 @@ def _instructions(code_object: Path) -> dict[str, frozenset[str]]:
     _, *parts = re.split(r"^[0-9a-f]+ <(.+)>:$", listing, flags=re.MULTILINE)
     return {
         symbol: frozenset(re.findall(r"^\t(\w+)", body, re.MULTILINE))
+        for symbol, body in zip(parts[::2], parts[1::2], strict=True)
+    }
+
+
+def _float_modes(code_object: Path) -> dict[str, dict[str, int]]:
+    """From each kernel's descriptor, with which the hardware sets up its waves."""
+    listing = llvm("objdump", "--disassemble-all", "--section=.rodata", code_object)
+    _, *parts = re.split(r"^\.amdhsa_kernel (\S+)$", listing, flags=re.MULTILINE)
+    return {
+        symbol: {name: int(mode) for name, mode in re.findall(r"amdhsa_float_(\w+) (\d)", body)}
         for symbol, body in zip(parts[::2], parts[1::2], strict=True)
     }
 

@@ -12,6 +12,9 @@ TARGETS = ("gfx90a", "gfx942", "gfx1100")
 # Waves a SIMD. With fewer than two, nothing runs while a wave waits for memory.
 LEAST_OCCUPANCY = {"gfx90a": 2, "gfx942": 2, "gfx1100": 6}
 
+# Subnormal numbers are kept, and results are rounded to nearest, at all three widths.
+IEEE_MODE = {"denorm_mode_32": 3, "denorm_mode_16_64": 3, "round_mode_32": 0, "round_mode_16_64": 0}
+
 FAMILIES_WITH_WIDE_LOADS = {"det_registers", "det_rows", "sum_tiles"}
 # Four channels to a load, which for a 16-bit type is 64 bits.
 FAMILIES_WITH_QUADS = {"conv_direct", "conv_direct_weights", "conv_tiled", "conv_tiled_weights"}
@@ -83,12 +86,24 @@ def test_a_quad_is_loaded_whole(kernels: list[Kernel]) -> None:
     assert [k.name for k in kernels if k.family in FAMILIES_WITH_QUADS and not loads_quads(k)] == []
 
 
+def test_float_mode(kernels: list[Kernel]) -> None:
+    assert {k.name: k.float_mode for k in kernels if k.float_mode != IEEE_MODE} == {}
+
+
+def test_float16_is_rounded_to_nearest(kernels: list[Kernel]) -> None:
+    """The executor cannot see this. The instruction that converts two at once rounds to zero."""
+    used = {name for kernel in kernels for name in kernel.instructions}
+    assert any(name.startswith("v_cvt_f16_f32") for name in used)
+    assert [name for name in used if "rtz" in name] == []
+
+
 def test_gates_see_faults(target: str, tmp_path: Path) -> None:
     code_object = tmp_path / "faulty"
     report = compile_hip(
         f"--offload-arch={target}",
         "--offload-device-only",
         "--no-gpu-bundle-output",
+        "-fgpu-flush-denormals-to-zero",
         "-Rpass-analysis=kernel-resource-usage",
         *("-c", MOCKS / "faulty_kernels.hip", "-o", code_object),
     )
@@ -99,6 +114,7 @@ def test_gates_see_faults(target: str, tmp_path: Path) -> None:
     assert kernels["indexed"].scratch_bytes > 0
     assert kernels["spilling"].vector_spills > 0
     assert kernels["static_lds"].static_lds_bytes == 256
+    assert kernels["sound"].float_mode == IEEE_MODE | {"denorm_mode_32": 0}
     assert kernels["greedy"].occupancy < LEAST_OCCUPANCY[target]
 
     reported = re.findall(r"Function Name: (\w+).*?waves/SIMD\]: (\d+)", report, re.DOTALL)
