@@ -63,7 +63,7 @@ function(jrx_add_cuda)
 
   jrx_add_gpu_module(_cuda "${architectures}")
   jrx_add_gpu_sources(_cuda COMMAND ${compile}
-                      SOURCES ${JRX_KERNEL_SOURCES} "${JRX_SOURCE_DIR}/gpu/device.cc")
+                      SOURCES ${JRX_KERNEL_SOURCES} ${JRX_GPU_HOST_SOURCES})
   target_compile_definitions(_cuda PRIVATE JRX_GPU_TOOLKIT=${version})
   target_link_libraries(_cuda PRIVATE "${cudart}" pthread rt)
 endfunction()

@@ -2,6 +2,9 @@
 # and CUDA languages refuse the toolchains that distributions and wheels provide.
 
 file(GLOB JRX_KERNEL_SOURCES CONFIGURE_DEPENDS "${JRX_SOURCE_DIR}/gpu/*.hip")
+# These have no kernel, so they need no pass of the compiler for each AMD target.
+set(JRX_GPU_HOST_SOURCES "${JRX_SOURCE_DIR}/gpu/det.hip" "${JRX_SOURCE_DIR}/gpu/device.cc")
+list(REMOVE_ITEM JRX_KERNEL_SOURCES ${JRX_GPU_HOST_SOURCES})
 set(JRX_EXPORTS "${CMAKE_CURRENT_LIST_DIR}/exports.map")
 
 # A setting comes from -D, else from the environment variable of its name, else from its default.
