@@ -149,7 +149,7 @@ bool try_gradient(Job& job, Variant<Arguments> variant, const Work& work, Argume
   narrow.require(parts.count * work.blocks);
   if (!narrow.all_fit()) return false;
 
-  for (Parts round = parts; a.first_term < a.terms;) {
+  for (Parts round = parts; a.first_term < a.terms && job.status().ok();) {
     round.count = std::min(parts.count, divide_up(a.terms - a.first_term, parts.length));
     a.parts = Divider(static_cast<int>(round.count));
     job.run(variant, work.blocks * round.count, a);
