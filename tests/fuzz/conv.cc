@@ -19,6 +19,8 @@ using namespace jrx;
 
 enum { kCoarse, kFine, kWeights };
 
+constexpr Wide kReach = Wide{1} << 59;  // as the manual states it
+
 // A CPU's tables have an entry for each weight, and it may multiply each with each element.
 constexpr double kMaxScheduledWeights = 1 << 12, kMaxProducts = 1 << 17;
 
@@ -31,11 +33,17 @@ Wide fine_index(const ConvAxis& a, int64_t coarse, int64_t tap) {
 
 ConvAxis any_axis(Input& input) {
   ConvAxis a{input.size(), 1, input.size(), input.size(), input.size(), 0};
+  const auto about_the_limit = [&](int64_t count) {
+    return saturated(kReach / count + input.between(-1, 1));
+  };
+  if (input.one_in(8)) a.stride = about_the_limit(a.coarse);
+  if (input.one_in(8)) a.dilation = about_the_limit(a.taps);
   // Huge strides matter most where some tap still lands.
   if (input.one_in(4))
     a.dilation = saturated(Wide{a.stride} * input.between(1, 3) + input.between(-1, 1));
   const Wide landing = fine_index(a, input.between(0, a.coarse - 1), input.between(0, a.taps - 1));
   a.padding = input.one_in(4) ? input.any_number() : saturated(landing + 3) - input.between(1, 5);
+  if (input.one_in(16)) a.padding = about_the_limit(1) * input.one_of({1, -1});
   a.fine = input.one_in(2) ? input.size() : saturated(fine_index(a, a.coarse - 1, a.taps - 1) + 1);
   return a;
 }
@@ -43,7 +51,7 @@ ConvAxis any_axis(Input& input) {
 bool is_within_reach(const ConvAxis& a) {
   const Wide padding = a.padding;
   return std::max({Wide{a.coarse} * a.stride, Wide{a.taps} * a.dilation, padding, -padding}) <=
-         Wide{1} << 59;
+         kReach;
 }
 
 // A call in the terms of its arrays' axes, which is all that the definition needs.
