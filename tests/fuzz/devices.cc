@@ -25,6 +25,7 @@ void launch_on_any_gpu(Input& input,
   limits.lds_bytes = 64 << 10;
   limits.compute_units = input.one_of({304, 1, 1024});
   limits.max_index = input.one_of<int64_t>({INT32_MAX, INT32_MAX, 1 << 12});
+  limits.max_chain = input.one_of({4096, 4096, 16});
   launches = 0;
   const jrx::Status status = launch(limits);
   REQUIRE(launches > 0 && status.ok() == (launches <= kMaxLaunches));
