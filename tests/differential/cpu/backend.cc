@@ -2,6 +2,8 @@
 // mode, and must give the same bits.
 #include "../backend.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <deque>
 
@@ -112,7 +114,17 @@ class CpuDevice : public Device {
   std::deque<Copy<Array>> results_;
 };
 
-void select(const std::string& target) { static_cast<void>(cpu::use_instruction_set(target)); }
+// Makes scratch memory start as NaN, which shows even when it is multiplied by zero.
+void poison_allocations() {
+#ifdef M_PERTURB
+  mallopt(M_PERTURB, 0x100);  // glibc fills them with the complement of the low byte
+#endif
+}
+
+void select(const std::string& target) {
+  poison_allocations();
+  static_cast<void>(cpu::use_instruction_set(target));
+}
 
 std::unique_ptr<Device> draw_device(Random& random) { return std::make_unique<CpuDevice>(random); }
 

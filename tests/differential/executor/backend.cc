@@ -21,13 +21,8 @@ gpu::Limits draw_limits(Random& random) {
   limits.lds_bytes = random.one_of({64, 64, 96, 160}) << 10;
   limits.compute_units = random.size(304);
   if (random.one_in(4)) limits.max_index = random.size(1 << 20) - 1;
+  if (random.one_in(2)) limits.max_chain = random.size(64);
   return limits;
-}
-
-// The 64-bit kernel gives each weight a block, and many of those take the executor minutes.
-bool has_many_weights_to_sum(const ConvProblem& problem) {
-  return problem.result_role == Role::kWeights &&
-         problem.instances * plan_gather(problem, Role::kCoarse).weights_size() > 600;
 }
 
 class ExecutorDevice : public Device {
@@ -44,9 +39,11 @@ class ExecutorDevice : public Device {
   }
 
   std::string settings() const override {
-    return text("max_blocks %ld, lds_bytes %d, compute_units %d, max_index %ld, workspace %zu, %s",
-                limits_.max_blocks, limits_.lds_bytes, limits_.compute_units, limits_.max_index,
-                workspace_.bytes.size(), aligned_ ? "aligned" : "misaligned");
+    return text(
+        "max_blocks %ld, lds_bytes %d, compute_units %d, max_index %ld, max_chain %d, "
+        "workspace %zu, %s",
+        limits_.max_blocks, limits_.lds_bytes, limits_.compute_units, limits_.max_index,
+        limits_.max_chain, workspace_.bytes.size(), aligned_ ? "aligned" : "misaligned");
   }
 
   int max_order(Dtype dtype) const override {
@@ -66,11 +63,21 @@ class ExecutorDevice : public Device {
   void run(DetProblem problem) override { launch(gpu::launch_det, problem); }
   void run(SumProblem problem) override { launch(gpu::launch_sum, with_workspace(problem)); }
   void run(ConvProblem problem) override {
-    if (has_many_weights_to_sum(problem)) limits_.max_index = gpu::Limits().max_index;
+    if (problem.result_role == Role::kWeights) avoid_slow_gradient(problem);
     launch(gpu::launch_conv, with_workspace(problem));
   }
 
  private:
+  // The 64-bit kernel gives each weight a block, and many of those take the executor minutes.
+  void avoid_slow_gradient(const ConvProblem& problem) {
+    const size_t weights = problem.instances * plan_gather(problem, Role::kCoarse).weights_size();
+    if (weights <= 600) return;
+    const gpu::Limits usual;
+    limits_.max_index = usual.max_index;
+    // A longer sum needs room for a part and for float64 totals.
+    if (workspace_.bytes.size() < 12 * weights) limits_.max_chain = usual.max_chain;
+  }
+
   void misalign(const Array& array) {
     const int places = aligned_ ? 1 : executor::kLineBytes / array.alignment;
     executor::settings.misalignment = random_.below(places) * array.alignment;
