@@ -14,15 +14,6 @@ using Defect = Matrix::Defect;
 // By docs/accuracy.md, rows whose sizes differ by this factor are left as they are.
 constexpr int kRowSpread = 8;
 
-// In a sparse matrix, scaled rows can pass for scaled columns, and numeric/balance.h prefers those
-// by 8 bits. The error of the inverse is then small in the scale that it chose, and not in ours.
-constexpr int kMistakenSpread = 1 << 8;
-
-bool may_be_mistaken(const Matrix& matrix) {
-  const auto [least, most] = std::minmax_element(matrix.rows.begin(), matrix.rows.end());
-  return *most > *least && std::count(matrix.entries.begin(), matrix.entries.end(), Exact{0}) > 0;
-}
-
 // Inverts in place, and returns the determinant. If that is zero, it stops short.
 template <class Number>
 Number invert(std::vector<Number>& entries, int n) {
@@ -66,6 +57,57 @@ Exact frobenius_norm(const std::vector<ExactComplex>& entries) {
   Exact squares = 0;
   for (const ExactComplex& entry : entries) squares += std::norm(entry);
   return std::sqrt(squares);
+}
+
+Exact largest_modulus(const std::vector<ExactComplex>& entries) {
+  Exact largest = 0;
+  for (const ExactComplex& entry : entries) largest = std::max(largest, std::norm(entry));
+  return std::sqrt(largest);
+}
+
+// The same matrix, with the scale taken out of its columns first and then out of its rows.
+Matrix read_by_columns(const Matrix& matrix) {
+  Matrix other = matrix;
+  const int n = matrix.n;
+  const auto size = [&](int i, int j) {
+    return std::max(std::abs(matrix(i, j).real()), std::abs(matrix(i, j).imag()));
+  };
+  other.rows = other.columns = std::vector<Exact>(n);
+  for (int i = 0; i < n; ++i) {
+    for (int j = 0; j < n; ++j) other.columns[j] = std::max(other.columns[j], size(i, j));
+  }
+  for (int i = 0; i < n; ++i) {
+    Exact& row = other.rows[i];
+    for (int j = 0; j < n; ++j) row = std::max(row, size(i, j) / other.columns[j]);
+    for (int j = 0; j < n; ++j) other.unscaled(i, j) = matrix(i, j) / (row * other.columns[j]);
+  }
+  return other;
+}
+
+// What the unscaled matrix's inverse is multiplied by, at one of its entries.
+Exact inverse_scale(const Matrix& matrix, int at) {
+  return 1 / (matrix.columns[at / matrix.n] * matrix.rows[at % matrix.n]);
+}
+
+// For each entry of the inverse, the size that its error is relative to.
+//
+// [[1, 2^30], [1, 1]] is well-conditioned once its rows are scaled, and also once its columns are.
+// A kernel cannot know which was meant, so where both readings are good, either will do.
+std::vector<Exact> inverse_sizes(const Matrix& matrix, const std::vector<ExactComplex>& inverse) {
+  const Matrix other = read_by_columns(matrix);
+  std::vector<ExactComplex> other_inverse = inverse;
+  for (size_t at = 0; at < inverse.size(); ++at) {
+    other_inverse[at] *= inverse_scale(matrix, at) / inverse_scale(other, at);
+  }
+  const Exact worse = frobenius_norm(other.entries) * frobenius_norm(other_inverse) /
+                      (frobenius_norm(matrix.entries) * frobenius_norm(inverse));
+  const Exact size = largest_modulus(inverse);
+  const Exact other_size = worse <= kRowSpread ? worse * largest_modulus(other_inverse) : 0;
+  std::vector<Exact> sizes(inverse.size());
+  for (size_t at = 0; at < sizes.size(); ++at) {
+    sizes[at] = std::max(size * inverse_scale(matrix, at), other_size * inverse_scale(other, at));
+  }
+  return sizes;
 }
 
 bool is_finite(ExactComplex z) { return std::isfinite(z.real()) && std::isfinite(z.imag()); }
@@ -123,17 +165,11 @@ void DetOracle::check_inverse(const std::vector<ExactComplex>& found) const {
     for (const ExactComplex& entry : found) expect("an entry of the inverse", entry, det_, 0);
   } else if (matrix_.defect == Defect::kSingular) {
     if (std::all_of(found.begin(), found.end(), is_finite)) throw Failure{"the inverse is finite"};
-  } else {
-    Exact largest = 0;
-    for (const ExactComplex& entry : inverse_) largest = std::max(largest, std::norm(entry));
-    const int allowance = may_be_mistaken(matrix_) ? kMistakenSpread / kRowSpread : 1;
-    const Exact bound = allowance * error_ * std::sqrt(largest);
-    for (int i = 0, n = matrix_.n; i < n; ++i) {
-      for (int j = 0; j < n; ++j) {
-        const Exact scale = 1 / (matrix_.columns[i] * matrix_.rows[j]);
-        expect("an entry of the inverse", found[i * n + j], inverse_[i * n + j] * scale,
-               bound * scale);
-      }
+  } else if (!is_hopeless()) {
+    const std::vector<Exact> sizes = inverse_sizes(matrix_, inverse_);
+    for (size_t at = 0; at < sizes.size(); ++at) {
+      expect("an entry of the inverse", found[at], inverse_[at] * inverse_scale(matrix_, at),
+             error_ * sizes[at]);
     }
   }
 }

@@ -12,14 +12,14 @@ namespace jrx::differential {
 
 using ExactComplex = std::complex<Exact>;
 
-// Entry (i, j) is unscaled(i, j) * rows[i] * columns[j], which its format holds exactly.
+// Entry (i, j) is unscaled(i, j) * rows[i] * columns[j].
 struct Matrix {
   enum class Defect { kNone, kSingular, kNotFinite };
 
   int n;
   bool is_complex;
   std::vector<ExactComplex> entries;
-  std::vector<Exact> rows, columns;  // powers of two
+  std::vector<Exact> rows, columns;
   Defect defect = Defect::kNone;
   std::string description = {};
 
@@ -29,7 +29,8 @@ struct Matrix {
   }
 };
 
-// A plain one is neither scaled nor defective, and so takes the kernels' quickest path.
+// Its scales are powers of two, and `format` holds its entries exactly. A plain one is neither
+// scaled nor defective, and so takes the kernels' quickest path.
 Matrix draw_matrix(Random& random, const Floats& format, bool is_complex, int n, bool plain);
 
 }  // namespace jrx::differential
