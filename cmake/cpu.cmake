@@ -3,7 +3,7 @@
 option(JRX_CPU_CHECK "Also build check_cpu, which tests the kernels without Python" OFF)
 
 file(GLOB conv_sources CONFIGURE_DEPENDS "${JRX_SOURCE_DIR}/cpu/conv/*.cc")
-set(shared_sources dispatch.cc parallel.cc workspace.cc)
+set(shared_sources cofactors.cc dispatch.cc parallel.cc workspace.cc)
 list(TRANSFORM shared_sources PREPEND "${JRX_SOURCE_DIR}/cpu/")
 add_library(jrx_cpu OBJECT ${shared_sources} ${conv_sources})
 target_link_libraries(jrx_cpu PRIVATE jrx_options)

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "cpu/cofactors.h"
 #include "cpu/conv/run.h"
 #include "cpu/kernels.h"
 #include "cpu/pages.h"
@@ -29,7 +30,8 @@ struct Cpu {
   static Status run(const DetProblem& problem, ffi::ThreadPool& threads) {
     const int64_t bytes = problem.batch * problem.n * problem.n * size_of(problem.dtype);
     if (problem.inverse) cpu::prefer_huge_pages(problem.inverse, bytes);
-    cpu::active_instruction_set().det(problem, borrow(threads));
+    (problem.cofactors ? cpu::run_cofactors : cpu::active_instruction_set().det)(problem,
+                                                                                 borrow(threads));
     return {};
   }
 

@@ -19,7 +19,7 @@ void** slot_of(std::string_view name, DetProblem& problem) {
   if (name == "sign") return &problem.sign;
   if (name == "logabsdet") return &problem.logabsdet;
   if (name == "det") return &problem.det;
-  if (name == "inverse" || name == "inverse_t") return &problem.inverse;
+  if (name == "inverse" || name == "inverse_t" || name == "cofactors") return &problem.inverse;
   return nullptr;
 }
 
@@ -27,8 +27,9 @@ Status decode_result(std::string_view name, ffi::AnyBuffer result, ffi::AnyBuffe
                      DetProblem& problem) {
   void** slot = slot_of(name, problem);
   if (slot == nullptr || *slot != nullptr) {
-    return Status::invalid("outputs has an unknown or repeated name, '" + std::string(name) +
-                           "'; use sign, logabsdet, det, and inverse or inverse_t");
+    return Status::invalid(
+        "outputs has an unknown or repeated name, '" + std::string(name) +
+        "'; use sign, logabsdet, det, and one of inverse, inverse_t and cofactors");
   }
   const bool is_inverse = slot == &problem.inverse;
   const bool is_real = slot == &problem.logabsdet;
@@ -45,7 +46,10 @@ Status decode_result(std::string_view name, ffi::AnyBuffer result, ffi::AnyBuffe
                            (is_real ? "real type" : "type"));
   }
   *slot = result.untyped_data();
-  if (is_inverse) problem.transposed = name == "inverse_t";
+  if (is_inverse) {
+    problem.transposed = name != "inverse";
+    problem.cofactors = name == "cofactors";
+  }
   return {};
 }
 

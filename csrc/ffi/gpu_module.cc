@@ -30,6 +30,7 @@ struct Gpu {
   static constexpr std::initializer_list<ffi::Traits> kTraits = {ffi::Traits::kCmdBufferCompatible};
 
   static Status run(const DetProblem& problem, void* stream) {
+    if (problem.cofactors) return Status::invalid("outputs may name cofactors only on a CPU");
     return problem.batch == 0 ? Status{} : on_this_device(gpu::launch_det, problem, stream);
   }
   static Status run(const SumProblem& problem, void* stream) {

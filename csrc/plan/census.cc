@@ -7,8 +7,9 @@ namespace jrx {
 namespace {
 
 constexpr const char* kNames[] = {
-    "det_registers", "det_lanes", "det_blocked",  "det_rows",       "det_lds",     "sum",
-    "conv_wide",     "conv_thin", "conv_grouped", "conv_depthwise", "conv_direct", "conv_tiled"};
+    "det_registers",  "det_lanes",   "det_blocked", "det_complete", "det_rows",
+    "det_lds",        "sum",         "conv_wide",   "conv_thin",    "conv_grouped",
+    "conv_depthwise", "conv_direct", "conv_tiled"};
 constexpr int kKernels = static_cast<int>(Kernel::kCount);
 static_assert(std::size(kNames) == kKernels);
 

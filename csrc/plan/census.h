@@ -11,6 +11,7 @@ enum class Kernel {
   kDetRegisters,  // a matrix a SIMD lane or GPU thread, held in registers
   kDetLanes,      // CPU: a matrix a SIMD lane, held in cache
   kDetBlocked,    // CPU: vectors run along the rows of one matrix
+  kDetComplete,   // CPU: complete pivoting, for the cofactors of a singular matrix
   kDetRows,       // GPU: a row a lane
   kDetLds,        // GPU: a block a matrix
   kSum,

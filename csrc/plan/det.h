@@ -41,6 +41,7 @@ struct DetProblem {
   void* det = nullptr;
   void* inverse = nullptr;
   bool transposed = false;  // store each inverse transposed, as gradients need it
+  bool cofactors = false;   // on a CPU, store those in place of the transposed inverse
 };
 
 }  // namespace jrx

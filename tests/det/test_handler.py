@@ -23,6 +23,15 @@ def test_results_come_in_the_order_named():
     np.testing.assert_array_equal(sign, 1)
 
 
+def test_only_a_cpu_has_cofactors():
+    call = functools.partial(_call, [MATRICES], [MATRICES], outputs="cofactors")
+    if routes.backend().is_gpu:
+        with refused("only on a CPU"):
+            call()
+    else:
+        np.testing.assert_array_equal(call()[0], np.tile([[4, 0], [-1, 2]], (3, 1, 1)))
+
+
 @pytest.mark.parametrize("batch", [(0,), (0, 2**25, 2**25)])
 def test_empty_batch(batch):
     (det,) = _call([np.empty((*batch, 2, 2), F32)], [Type(batch, F32)], outputs="det")

@@ -41,6 +41,21 @@ def test_each_class_of_shapes_has_its_kernel(choice, name):
         assert calls == {kernel: 1}, (batch, n)
 
 
+@pytest.mark.no_kernel
+@pytest.mark.parametrize("scale", [1, 0])
+def test_gradient_of_det_is_one_call_on_a_cpu(scale):
+    if routes.backend().is_gpu:
+        pytest.skip("a GPU takes singular matrices in plain JAX")
+    a = np.tile(np.diag(np.float32([2, 3, 4])), (5, 1, 1))
+    a[3, 0] *= scale
+    gradient = jax.jit(jax.grad(lambda a: jrx.det(a).sum()))
+    with routes.kernels_called() as calls:
+        result = gradient(a).block_until_ready()
+    assert (calls["det_registers"], calls["det_complete"]) == (1, 1 - scale)
+    np.testing.assert_allclose(result[3], np.diag([12, 8 * scale, 6 * scale]), rtol=1e-6)
+    assert "while" not in gradient.lower(a).as_text()
+
+
 def _lowered(function, n, dtype, platform, **options):
     # No other test has this batch, so none meets a cached lowering made with a stand-in.
     a = jax.ShapeDtypeStruct((11, 13, n, n), dtype)

@@ -67,6 +67,7 @@ DetProblem draw_problem(Case& trial) {
                                                      : random.between(1, 1 + most_batch);
   if (random.one_in(100)) problem.batch = 0;
   problem.transposed = random.one_in(2);
+  problem.cofactors = trial.device->has_cofactors() && problem.n <= 72 && random.one_in(2);
   return problem;
 }
 
@@ -81,6 +82,7 @@ class Batch {
         matrices_(format_, problem_.batch, problem_.n * problem_.n, parts_),
         results_{result(kSign), result(kLogabsdet), result(kDet), result(kInverse)} {
     problem_.transposed &= wants(kInverse);
+    problem_.cofactors &= problem_.transposed;
     trial.describe(description());
     draw_matrices();
   }
@@ -126,7 +128,10 @@ class Batch {
       if (wants(output)) outputs += text(" %s", kOutputNames[output]);
     }
     return text("%s%s, n %d, batch %ld, outputs%s%s", parts_ == 2 ? "complex " : "", format_.name,
-                problem_.n, problem_.batch, outputs.c_str(), problem_.transposed ? "_t" : "");
+                problem_.n, problem_.batch, outputs.c_str(),
+                problem_.cofactors    ? " as cofactors"
+                : problem_.transposed ? "_t"
+                                      : "");
   }
 
   void draw_matrices() {
@@ -160,7 +165,9 @@ class Batch {
     if (wants(kSign)) oracle.check_sign(results_[kSign].at(sample.first));
     if (wants(kLogabsdet)) oracle.check_logabsdet(results_[kLogabsdet][sample.first]);
     if (wants(kDet)) oracle.check_det(results_[kDet].at(sample.first));
-    if (wants(kInverse)) oracle.check_inverse(inverse_at(sample.first));
+    if (!wants(kInverse)) return;
+    const std::vector<ExactComplex> entries = inverse_at(sample.first);
+    problem_.cofactors ? oracle.check_adjugate(entries) : oracle.check_inverse(entries);
   }
 
   void check_copy(int64_t item, int64_t first) const {

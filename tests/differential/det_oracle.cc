@@ -53,6 +53,17 @@ Exact invert_real_parts(std::vector<ExactComplex>& entries, int n) {
   return det;
 }
 
+constexpr int kMaxOrderOfMinors = 7;
+
+// Of the matrix without its scale.
+ExactComplex cofactor(const Matrix& matrix, int row, int column) {
+  std::vector<ExactComplex> minor;
+  for (int at = 0, n = matrix.n; at < n * n; ++at) {
+    if (at / n != row && at % n != column) minor.push_back(matrix.entries[at]);
+  }
+  return invert(minor, matrix.n - 1) * Exact((row + column) % 2 ? -1 : 1);
+}
+
 Exact frobenius_norm(const std::vector<ExactComplex>& entries) {
   Exact squares = 0;
   for (const ExactComplex& entry : entries) squares += std::norm(entry);
@@ -116,18 +127,22 @@ bool is_finite(ExactComplex z) { return std::isfinite(z.real()) && std::isfinite
 
 DetOracle::DetOracle(const Matrix& matrix, const Floats& format)
     : matrix_(matrix), format_(format) {
+  for (int i = 0; i < matrix.n; ++i) exponent_ += std::ilogb(matrix.rows[i] * matrix.columns[i]);
   if (matrix.defect == Defect::kNotFinite) det_ = {NAN, matrix.is_complex ? NAN : 0};
   if (matrix.defect != Defect::kNone) return;
 
   inverse_ = matrix.entries;
   det_ = matrix.is_complex ? invert(inverse_, matrix.n) : invert_real_parts(inverse_, matrix.n);
-  for (int i = 0; i < matrix.n; ++i) exponent_ += std::ilogb(matrix.rows[i] * matrix.columns[i]);
-  // Elimination is exact for A + E, where |E| is about 2 + sqrt(n) roundoffs of |A|, or that times
-  // the spread of the rows. It changes log det A by trace(inverse(A) E), which the product of their
-  // Frobenius norms bounds.
-  const Exact backward_error = kRowSpread * (2 + std::sqrt(matrix.n)) * format.roundoff();
+  // An error E in A changes log det A by trace(inverse(A) E), which the product of their Frobenius
+  // norms bounds.
   const Exact condition = frobenius_norm(matrix.entries) * frobenius_norm(inverse_);
-  error_ = det_ == Exact{0} ? INFINITY : backward_error * condition;
+  error_ = det_ == Exact{0} ? INFINITY : backward_error() * condition;
+}
+
+// Elimination is exact for A + E, where |E| is about 2 + sqrt(n) roundoffs of |A|, or that times
+// the spread of the rows.
+Exact DetOracle::backward_error() const {
+  return kRowSpread * (2 + std::sqrt(matrix_.n)) * format_.roundoff();
 }
 
 void DetOracle::expect(const char* name, ExactComplex found, ExactComplex exact,
@@ -171,6 +186,32 @@ void DetOracle::check_inverse(const std::vector<ExactComplex>& found) const {
       expect("an entry of the inverse", found[at], inverse_[at] * inverse_scale(matrix_, at),
              error_ * sizes[at]);
     }
+  }
+}
+
+void DetOracle::check_adjugate(const std::vector<ExactComplex>& found) const {
+  if (matrix_.defect == Defect::kNotFinite) return check_inverse(found);
+  const int n = matrix_.n;
+  const bool is_singular = matrix_.defect == Defect::kSingular;
+  if (is_singular && n > kMaxOrderOfMinors) return;
+
+  std::vector<ExactComplex> exact;
+  Exact largest = 0;
+  for (int at = 0; at < n * n; ++at) {
+    exact.push_back(is_singular ? cofactor(matrix_, at % n, at / n) : det_ * inverse_[at]);
+    largest = std::max(largest, std::abs(exact.back()));
+  }
+  // A minor moves by no more than its entries do, times the product of its n - 2 largest singular
+  // values.
+  const Exact bound = is_singular
+                          ? backward_error() * std::pow(frobenius_norm(matrix_.entries), n - 1)
+                          : 2 * error_ * largest;
+  // Each part of a complex product rounds twice, which shows among the subnormal numbers.
+  const Exact underflow = matrix_.is_complex ? power_of_two(format_.subnormal_exponent()) : 0;
+  for (int at = 0; at < n * n; ++at) {
+    const int own = std::ilogb(matrix_.columns[at / n] * matrix_.rows[at % n]);
+    const Exact scale = power_of_two(std::clamp(exponent_ - own, -8000, 8000));
+    expect("a cofactor", found[at], exact[at] * scale, bound * scale + underflow);
   }
 }
 

@@ -16,10 +16,12 @@ class DetOracle {
   void check_logabsdet(Exact found) const;
   void check_det(ExactComplex found) const;
   void check_inverse(const std::vector<ExactComplex>& found) const;
+  void check_adjugate(const std::vector<ExactComplex>& found) const;
 
  private:
   // Whether the matrix is so ill-conditioned that no digit need be right.
   bool is_hopeless() const { return !(error_ < 0.25); }
+  Exact backward_error() const;
   void expect(const char* name, ExactComplex found, ExactComplex exact, Exact bound) const;
 
   const Matrix& matrix_;

@@ -14,10 +14,11 @@ class Results {
   // Some of them, in any order.
   Results(Input& input, Arrays& arrays, ffi::DataType type, const Numbers& shape) {
     std::vector<std::string> left{"sign", "logabsdet", "det"};
-    left.push_back(input.one_of({"inverse", "inverse_t"}));
+    left.push_back(input.one_of({"inverse", "inverse_t", "cofactors"}));
     for (int64_t count = input.between(1, 4); count > 0; --count) {
       const auto name = left.begin() + input.between(0, left.size() - 1);
-      const Numbers own(shape.begin(), shape.end() - (name->starts_with("inverse") ? 0 : 2));
+      const bool is_matrix = name->starts_with("inverse") || *name == "cofactors";
+      const Numbers own(shape.begin(), shape.end() - (is_matrix ? 0 : 2));
       Array& array = arrays.add_result(*name == "logabsdet" ? ffi::ToReal(type) : type, own);
       arrays_.push_back(&array);
       buffers_.push_back(&array.raw);

@@ -16,13 +16,19 @@ Factor = Callable[[Array, tuple[Output, ...]], list[Array]]
 _TAIL = 3
 
 
-def evaluate(factor: Factor, outputs: tuple[Output, ...], a: Array) -> list[Array]:
+def ingredients(n: int) -> tuple[Output, ...]:
+    """What `evaluate` needs of a factorisation."""
+    return ("det",) if isinstance(n, int) and n <= 2 else ("det", "inverse_t")
+
+
+def evaluate(
+    outputs: tuple[Output, ...], a: Array, det: Array, inverse_t: Array | None = None
+) -> list[Array]:
     """`det` and the cofactors from one factorisation, unless the batch has a matrix for which
     `det * inverse` is not to be trusted: a singular one, or one at the ends of the range."""
-    if isinstance(a.shape[-1], int) and a.shape[-1] <= 2:
-        (det,), cofactors = factor(a, ("det",)), _polynomial(a)
+    if inverse_t is None:
+        cofactors = _polynomial(a)
     else:
-        det, inverse_t = factor(a, ("det", "inverse_t"))
         info = jnp.finfo(a.dtype)
         # With huge entries, even the largest entries of the inverse may underflow.
         extreme = (abs(a) > info.max**0.5) | ~jnp.isfinite(inverse_t)

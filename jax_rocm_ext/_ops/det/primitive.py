@@ -1,5 +1,6 @@
 """One primitive for the whole family: it factors matrices and returns the outputs asked for."""
 
+import dataclasses
 import functools
 from typing import Any
 
@@ -7,9 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.core import ShapedArray
-from jax.interpreters import batching, mlir, partial_eval, xla
+from jax.interpreters import batching, mlir, partial_eval
 
-from jax_rocm_ext._core import compat, lowering, producers, routing
+from jax_rocm_ext._core import backends, compat, lowering, producers, routing
 from jax_rocm_ext._core.compat import JaxprEqn, Primitive
 from jax_rocm_ext._core.routing import Implementation
 from jax_rocm_ext._ops.det import cofactors
@@ -20,7 +21,6 @@ TARGET = "jax_rocm_ext_det_v1"
 
 factor_p = Primitive("jax_rocm_ext_det")
 factor_p.multiple_results = True
-factor_p.def_impl(functools.partial(xla.apply_primitive, factor_p))
 
 
 def factor(
@@ -84,21 +84,24 @@ def _lower(
     assert isinstance(aval, ShapedArray)
     if 0 in aval.shape:
         return lowering.inline(ctx, functools.partial(_of_empty, outputs=outputs), a)
-    if "cofactors" in outputs:
-        inner = functools.partial(factor, method=method, implementation=implementation)
-        return lowering.inline(ctx, functools.partial(cofactors.evaluate, inner, outputs), a)
 
     call = Call(
         platform,
         aval.shape,
         aval.dtype,
-        outputs,
+        cofactors.ingredients(aval.shape[-1]) if "cofactors" in outputs else outputs,
         method,
         compat.is_export(ctx),
         producers.is_arithmetic(a),
     )
     route = routing.choose(ROUTES, call, platform, implementation)
-    return lowering.inline(ctx, functools.partial(route.form or _by_kernel, call), a)
+    compute = functools.partial(route.form or _by_kernel, call)
+    if "cofactors" not in outputs:
+        return lowering.inline(ctx, compute, a)
+    if route.is_native and backends.routes_as_cpu(platform) and "inverse_t" in call.outputs:
+        whole = dataclasses.replace(call, outputs=outputs)
+        return lowering.inline(ctx, functools.partial(_by_kernel, whole), a)
+    return lowering.inline(ctx, lambda a: cofactors.evaluate(outputs, a, *compute(a)), a)
 
 
 def _by_kernel(call: Call, a: Array) -> list[Array]:

@@ -8,6 +8,7 @@
 #include <deque>
 
 #include "../failure.h"
+#include "cpu/cofactors.h"
 #include "cpu/conv/run.h"
 #include "cpu/kernels.h"
 #include "guarded_buffer.h"
@@ -29,6 +30,7 @@ class CpuDevice : public Device {
 
   std::string settings() const override { return flush_ ? "flushing" : "not flushing"; }
   int max_order(Dtype) const override { return kMaxOrder; }
+  bool has_cofactors() const override { return true; }
 
   const void* operand(const Array& array) override {
     unsigned char* const data = operands_.emplace_back(array, random_).buffer.data();
@@ -40,7 +42,9 @@ class CpuDevice : public Device {
     return results_.emplace_back(array, random_).buffer.data();
   }
 
-  void run(DetProblem problem) override { repeat(cpu::active_instruction_set().det, problem); }
+  void run(DetProblem problem) override {
+    repeat(problem.cofactors ? cpu::run_cofactors : cpu::active_instruction_set().det, problem);
+  }
   void run(SumProblem problem) override { repeat(cpu::active_instruction_set().sum, problem); }
   void run(ConvProblem problem) override { repeat(cpu::run_conv, problem); }
 

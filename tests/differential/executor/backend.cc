@@ -115,13 +115,13 @@ std::unique_ptr<Device> draw_device(Random& random) {
 }  // namespace
 
 const Backend& backend() {
-  static const Backend gpu{
-      {"wave32", "wave64"},
-      {"det_lanes", "det_blocked", "conv_wide", "conv_thin", "conv_grouped", "conv_depthwise"},
-      /*flushes_subnormals=*/false,
-      /*large_share=*/1.0 / 8,
-      select,
-      draw_device};
+  static const Backend gpu{{"wave32", "wave64"},
+                           {"det_lanes", "det_blocked", "det_complete", "conv_wide", "conv_thin",
+                            "conv_grouped", "conv_depthwise"},
+                           /*flushes_subnormals=*/false,
+                           /*large_share=*/1.0 / 8,
+                           select,
+                           draw_device};
   return gpu;
 }
 
