@@ -1,5 +1,6 @@
 """The benchmark runs, and would notice a wrong result. Nothing here depends on a time."""
 
+import dataclasses
 import sys
 
 import jax.numpy as jnp
@@ -8,8 +9,15 @@ import pytest
 from fresh_python import python
 
 from jax_rocm_ext._cli import main
-from jax_rocm_ext._cli.benchmark import det_rows, det_targets, report, sum_rows, sum_targets
-from jax_rocm_ext._cli.benchmark.measure import Result, WrongResultError
+from jax_rocm_ext._cli.benchmark import (
+    det_rows,
+    det_targets,
+    first_call_rows,
+    report,
+    sum_rows,
+    sum_targets,
+)
+from jax_rocm_ext._cli.benchmark.measure import Result, WrongResultError, measure
 
 pytestmark = [pytest.mark.no_kernel, pytest.mark.unoptimised]
 
@@ -22,6 +30,17 @@ def test_command_prints_rows_and_targets():
     rows = [line.split()[:4] for line in process.stdout.splitlines() if line.startswith("slogdet")]
     assert rows == [["slogdet", "float32", "32", "2048"], ["slogdet", "float32", "32", "1"]]
     assert "n = 3 to 32, float32, x stock" in process.stdout
+
+
+def test_a_first_call_is_traced_anew_each_time():
+    traces = []
+    problem = first_call_rows.problem(first_call_rows.Row("a small sum"))
+    counted = dataclasses.replace(problem, ours=lambda a: traces.append(a) or problem.ours(a))
+    result = measure(
+        dataclasses.replace(counted, stock=None), machine=None, torch=None, budget=1e-9
+    )
+    assert len(traces) >= 2
+    assert result.over_floor is None
 
 
 def test_filters_that_match_nothing_are_an_error(capsys):

@@ -55,8 +55,8 @@ class Result:
         return max(self.memory, self.arithmetic)
 
     @property
-    def over_floor(self) -> float:
-        return self.ours / self.floor
+    def over_floor(self) -> float | None:
+        return self.ours / self.floor if self.floor else None
 
     @property
     def over_by_hand(self) -> float | None:
@@ -136,6 +136,9 @@ def measure(problem: Problem, machine: Machine, torch: ModuleType | None, budget
             print(f"{name} failed on the next row: {error}".splitlines()[0], file=sys.stderr)
 
     seconds = median_seconds(stopwatches, budget)
+    noise = stopwatches["ours"].noise
+    if problem.is_first_call:  # which has no floor
+        return Result(seconds["ours"], seconds.get("stock"), None, 0, 0, None, noise)
     dtype = problem.operands[0].dtype
     return Result(
         ours=seconds["ours"],
@@ -144,5 +147,5 @@ def measure(problem: Problem, machine: Machine, torch: ModuleType | None, budget
         memory=_memory_seconds(problem, written, machine),
         arithmetic=problem.operations and problem.operations / machine.gemm_rate(dtype),
         by_hand=seconds.get("by hand"),
-        noise=stopwatches["ours"].noise,
+        noise=noise,
     )

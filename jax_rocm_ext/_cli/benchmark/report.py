@@ -74,10 +74,10 @@ def print_heading(machine: Machine, limits: str, row_heading: str, by_hand: bool
 
 
 def print_row(label: str, result: Result, machine: Machine) -> None:
-    times = (result.ours, result.stock, result.by_hand or result.torch, result.floor)
+    times = (result.ours, result.stock, result.by_hand or result.torch, result.floor or None)
     ratios = (result.times_stock, result.over_by_hand or result.times_torch, result.over_floor)
     line = _cells(*(number(seconds, 1e3) for seconds in times), *map(number, ratios))
-    if machine.is_gpu:
+    if machine.is_gpu and result.memory:
         line += _cells(f"{result.bandwidth_share:.0%}")
     console.say(label + line)
 
