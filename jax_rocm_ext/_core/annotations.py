@@ -30,7 +30,7 @@ def of_value(value: ir.Value) -> Annotation | None:
         is_constraint = owner.operation.name == "sdy.sharding_constraint"
         return _read(value.type, owner.attributes["sharding"]) if is_constraint else None
     function: Any = owner.owner
-    if _is_main(function) and "arg_attrs" in function.attributes:
+    if is_main(function) and "arg_attrs" in function.attributes:
         attributes = function.attributes["arg_attrs"][ir.BlockArgument(value).arg_number]
         return _read(value.type, attributes[_NAME]) if _NAME in attributes else None
     return None
@@ -51,7 +51,7 @@ def of_program(program: ir.Module) -> Iterator[Annotation]:
 
     program.operation.walk(of_constraint, op_class=sdy.ShardingConstraintOp)
     program.operation.walk(of_shard_map, op_class=sdy.ManualComputationOp)
-    main: Any = next(filter(_is_main, program.body))
+    main: Any = next(filter(is_main, program.body))
     for name, types in (("arg_attrs", main.type.inputs), ("res_attrs", main.type.results)):
         if name in main.attributes:
             pairs = zip(types, main.attributes[name], strict=True)
@@ -60,7 +60,7 @@ def of_program(program: ir.Module) -> Iterator[Annotation]:
     return (_read(*pair) for pair in distinct if isinstance(pair[0], ir.RankedTensorType))
 
 
-def _is_main(function: Any) -> bool:
+def is_main(function: Any) -> bool:
     return function.operation.name == "func.func" and function.sym_name.value == "main"
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax import Array
-from jax.interpreters import mlir
+from jax.interpreters import mlir, xla
 from jax.interpreters.mlir import ir
 
 from jax_rocm_ext._core import backends, compat, routing, sharding
@@ -18,7 +18,9 @@ _MAX_FACTOR = 1 << 30
 
 
 def register(primitive: Primitive, rule: Callable[..., Any]) -> None:
-    """Lowers the primitive with `rule(platform, ctx, ...)`, which may look at producers."""
+    """Lowers the primitive with `rule(platform, ctx, ...)`, which may look at producers. Outside of
+    `jit`, a call is compiled by itself."""
+    primitive.def_impl(functools.partial(xla.apply_primitive, primitive))
     rule = routing.supervised(rule)
 
     def elsewhere(ctx: mlir.LoweringRuleContext, *operands: Any, **params: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 
 from jax.interpreters.mlir import ir
 
+from jax_rocm_ext._core import annotations
 from jax_rocm_ext._core.compat import stablehlo
 
 # XLA computes these within the loop of whatever reads them.
@@ -23,14 +24,13 @@ def is_in_memory(value: ir.Value, program: ir.Module) -> bool:
     """Whether the value is stored, so that a kernel can read it at no extra cost."""
     owner = value.owner
     if isinstance(owner, ir.Block):
-        parent = owner.owner.operation
+        parent: Any = owner.owner.operation
         if parent.name == "sdy.manual_computation":
             return is_in_memory(parent.operands[ir.BlockArgument(value).arg_number], program)
-        name = str(parent.attributes["sym_name"]) if parent.name == "func.func" else None
-        if name == '"shard_map"':
+        if parent.name == "func.func" and parent.opview.sym_name.value == "shard_map":
             return _all_in_memory(value.type, program)
         # Other functions are inlined, and their arguments may come from anywhere.
-        return name == '"main"'
+        return annotations.is_main(parent.opview)
     if owner.operation.name in ("stablehlo.reshape", "sdy.sharding_constraint"):
         return is_in_memory(owner.operation.operands[0], program)
     if owner.operation.name == "stablehlo.dot_general":

@@ -36,13 +36,25 @@ class Route(Generic[Call]):
     when: str  # what `matches` asks, for the manual
     reason: str
     matches: Callable[[Call], bool]
-    form: Callable[..., Sequence[object]] | None = None
+    form: Callable[..., Sequence[Any]] | None = None
     preferred: bool = False
     classes: Sequence[ShapeClass[Call]] = ()
 
     @property
     def is_native(self) -> bool:
         return self.form is None
+
+
+def under_export(form: Callable[..., Sequence[Any]]) -> Route[Any]:
+    """The first row of every table."""
+    reason = "jax.export accepts no custom call of an extension"
+    return Route("export", "Under `jax.export`", reason, lambda call: call.export, form)
+
+
+def without_kernel(form: Callable[..., Sequence[Any]]) -> Route[Any]:
+    """The last row of a table whose kernel takes every call that reaches it."""
+    when = "The module cannot load, or the kernel is passed by"
+    return Route("xla", when, "there is no kernel", lambda call: True, form)
 
 
 def check_implementation(implementation: object) -> None:

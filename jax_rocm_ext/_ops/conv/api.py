@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
-from jax_rocm_ext._core import compat
+from jax_rocm_ext._core import compat, dtypes
 from jax_rocm_ext._core.routing import Implementation, check_implementation
 from jax_rocm_ext._ops.conv import arguments
 from jax_rocm_ext._ops.conv.geometry import Geometry, Shape, arrange, dilated
@@ -201,7 +200,7 @@ def _result_size(size: int, span: int, stride: int, pads: tuple[int, int]) -> in
 
 def _result_dtype(lhs: Array, rhs: Array, preferred: DTypeLike | None) -> Any:
     """JAX's own rule, with its errors. Tracing it would be a quarter of a first call."""
-    if preferred is None and lhs.dtype == rhs.dtype and jnp.issubdtype(lhs.dtype, jnp.floating):
+    if preferred is None and lhs.dtype == rhs.dtype and lhs.dtype in dtypes.FLOATS:
         return lhs.dtype
     operands = (jax.ShapeDtypeStruct((1, 1), x.dtype) for x in (lhs, rhs))
     stock = functools.partial(

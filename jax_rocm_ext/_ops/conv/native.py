@@ -6,7 +6,7 @@ import math
 import numpy as np
 from jax import Array, lax
 
-from jax_rocm_ext._core import backends, lowering, sharding
+from jax_rocm_ext._core import backends, dtypes, lowering, sharding
 from jax_rocm_ext._ops.conv.call import Call
 from jax_rocm_ext._ops.conv.geometry import Geometry, Role, Shape, arrange, operand_roles
 
@@ -43,7 +43,7 @@ def _workspace_bytes(call: Call) -> int:
     if call.result != "weights":
         channels = call.channels(call.result)
         return weights // channels * (channels + -channels % 4) * call.operand_dtype.itemsize
-    part = weights * max(call.dtype.itemsize, 4)
+    part = weights * dtypes.accumulator(call.dtype).itemsize
     terms = call.sizes("coarse")[0] // call.pieces * math.prod(call.space("coarse"))
     most = max(_WORKSPACE, min(call.largest_array // 16, _MAX_WORKSPACE))
     return part * min(terms // _TERMS_A_PART, most // (part * math.prod(call.instances)))

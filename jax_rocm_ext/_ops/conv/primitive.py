@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.core import ShapedArray
-from jax.interpreters import ad, batching, mlir, xla
+from jax.interpreters import ad, batching, mlir
 
 from jax_rocm_ext._core import compat, lowering, routing
 from jax_rocm_ext._core.compat import Primitive
@@ -23,7 +23,6 @@ from jax_rocm_ext._ops.conv.geometry import Geometry, Role, Shape, operand_roles
 from jax_rocm_ext._ops.conv.routes import ROUTES
 
 conv_p = Primitive("jax_rocm_ext_conv")
-conv_p.def_impl(functools.partial(xla.apply_primitive, conv_p))
 
 
 def convolve(

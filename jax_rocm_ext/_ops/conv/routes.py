@@ -3,17 +3,13 @@
 import math
 from collections.abc import Callable
 
-import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from jax_rocm_ext._core import backends
+from jax_rocm_ext._core import backends, dtypes, routing
 from jax_rocm_ext._core.routing import Route, ShapeClass
 from jax_rocm_ext._ops.conv import plain
 from jax_rocm_ext._ops.conv.call import Call
 from jax_rocm_ext._ops.conv.geometry import ROLES, Role, operand_roles
-
-_FLOATS = tuple(map(np.dtype, (jnp.bfloat16, "float16", "float32", "float64")))
 
 # A GPU's matrix cores multiply blocks of 16 by 16, so a layer with fewer channels idles them.
 _WIDE = 16
@@ -34,8 +30,8 @@ def _plain(call: Call, first: Array, second: Array) -> list[Array]:
 
 
 def _has_kernel(call: Call) -> bool:
-    widens = call.operand_dtype in _FLOATS[:2] and call.dtype == np.float32
-    is_float = call.operand_dtype in _FLOATS and (call.dtype == call.operand_dtype or widens)
+    terms = call.operand_dtype
+    is_float = terms in dtypes.REAL_FLOATS and dtypes.holds_sums(call.dtype, terms)
     return is_float and 1 <= call.geometry.rank <= 3 and call.reach <= _MAX_REACH
 
 
@@ -86,13 +82,7 @@ def _class_of(layer: str, result: Role) -> ShapeClass[Call]:
 CLASSES = tuple(_class_of(layer, result) for layer in _LAYERS for result in ROLES)
 
 ROUTES: tuple[Route[Call], ...] = (
-    Route(
-        "export",
-        "Under `jax.export`",
-        "jax.export accepts no custom call of an extension",
-        lambda call: call.export,
-        plain.whole,
-    ),
+    routing.under_export(plain.whole),
     Route(
         "unusual",
         "Integers, complex numbers, other ranks, or a reach past 2^59",
@@ -141,11 +131,5 @@ ROUTES: tuple[Route[Call], ...] = (
         lambda call: True,
         classes=CLASSES,
     ),
-    Route(
-        "xla",
-        "The module cannot load, or the kernel is passed by",
-        "there is no kernel",
-        lambda call: True,
-        _plain,
-    ),
+    routing.without_kernel(_plain),
 )

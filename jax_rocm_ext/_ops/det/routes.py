@@ -3,7 +3,7 @@
 import numpy as np
 from jax import Array
 
-from jax_rocm_ext._core import backends
+from jax_rocm_ext._core import backends, routing
 from jax_rocm_ext._core.routing import Route, ShapeClass
 from jax_rocm_ext._ops.det import closed_forms, general
 from jax_rocm_ext._ops.det.call import Call
@@ -32,13 +32,7 @@ CLASSES: tuple[ShapeClass[Call], ...] = (
 )
 
 ROUTES: tuple[Route[Call], ...] = (
-    Route(
-        "export",
-        "Under `jax.export`",
-        "jax.export accepts no custom call of an extension",
-        lambda call: call.export,
-        _portable,
-    ),
+    routing.under_export(_portable),
     Route(
         "qr",
         "`method='qr'`",

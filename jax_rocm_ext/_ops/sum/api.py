@@ -9,13 +9,9 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
-from jax_rocm_ext._core import compat
+from jax_rocm_ext._core import compat, dtypes
 from jax_rocm_ext._core.routing import Implementation, check_implementation, no_kernel
 from jax_rocm_ext._ops.sum.primitive import sum_p
-
-_FLOATS = tuple(
-    map(np.dtype, (jnp.bfloat16, "float16", "float32", "float64", "complex64", "complex128"))
-)
 
 
 def sum(
@@ -76,7 +72,7 @@ def _is_integer(dtype: np.dtype) -> bool:
 def _keeps_type(a: Array, axes: tuple[int, ...] | None) -> bool:
     """Whether the axes are valid, and a plain sum over them has the type of `a`."""
     distinct = {axis % a.ndim for axis in axes or () if -a.ndim <= axis < a.ndim}
-    return a.dtype in _FLOATS and not a.weak_type and len(distinct) == len(axes or ())
+    return a.dtype in dtypes.FLOATS and not a.weak_type and len(distinct) == len(axes or ())
 
 
 # Inlined, so that the lowering sees where `a` comes from.
@@ -97,7 +93,7 @@ def _sum(
     # Tracing JAX's sum gives its type and its errors, but would be a quarter of a first call.
     is_simple = dtype is None and initial is None and where is None and _keeps_type(a, axes)
     expected = a if is_simple else jax.eval_shape(stock, a, initial, where)
-    if not (_is_integer(expected.dtype) or expected.dtype in _FLOATS):
+    if not (_is_integer(expected.dtype) or expected.dtype in dtypes.FLOATS):
         _refuse_native(implementation, f"no kernel adds in {expected.dtype}")
         return stock(a, initial, where)
 
@@ -109,9 +105,7 @@ def _sum(
     if _is_integer(expected.dtype):
         readable = _is_integer(a.dtype) or a.dtype == bool
     else:
-        readable = a.dtype == expected.dtype or (
-            a.dtype in _FLOATS[:2] and expected.dtype == np.float32
-        )
+        readable = dtypes.holds_sums(expected.dtype, a.dtype)
     axes = tuple(range(a.ndim) if axes is None else sorted(int(i) % a.ndim for i in axes))
     a = a if readable else a.astype(expected.dtype)
     if where is not None:

@@ -6,8 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jax_rocm_ext._core import backends, lowering, sharding
-from jax_rocm_ext._ops.sum import plain
+from jax_rocm_ext._core import backends, dtypes, lowering, sharding
 from jax_rocm_ext._ops.sum.call import Call
 
 TARGET = "jax_rocm_ext_sum_v1"
@@ -21,7 +20,7 @@ def reduce(call: Call, a: Array) -> list[Array]:
     """Sums each piece. Adding the pieces of the summed axes is then XLA's one all-reduce."""
     cut_axes = [axis for axis, count in enumerate(call.pieces) if count > 1]
     across = [index for index, axis in enumerate(cut_axes) if axis in call.axes]
-    dtype = plain.accumulator(call.dtype) if across else call.dtype
+    dtype = dtypes.accumulator(call.dtype) if across else call.dtype
     totals = _of_each_piece(dataclasses.replace(call, dtype=dtype), sharding.cut(a, call.pieces))
     if across:
         # XLA would reduce each axis by itself. Only the first may have more pieces than shards.
@@ -38,14 +37,14 @@ def _of_each_piece(call: Call, a: Array) -> Array:
     is_gpu = backends.load(call.platform).is_gpu
     parts = min(call.size // _TERMS_A_PART, _MAX_PARTS) if is_gpu else 0
     result = (*a.shape[:leading], *call.kept(call.shape)), call.dtype
-    workspace = (*a.shape[:leading], parts * plain.accumulator(call.dtype).itemsize), np.uint8
+    workspace = (*a.shape[:leading], parts * dtypes.accumulator(call.dtype).itemsize), np.uint8
     axes = tuple(leading + axis for axis in call.axes)
     return lowering.call_kernel(TARGET, [a], [result, workspace], leading, axes=axes)[0]
 
 
 def _in_two_steps(call: Call, a: Array, leading: int) -> Array:
     """For axes that alternate more than a kernel takes. The longest run of them goes first."""
-    axes, wide = call.longest_group, plain.accumulator(call.dtype)
+    axes, wide = call.longest_group, dtypes.accumulator(call.dtype)
     partial = _of_each_piece(dataclasses.replace(call, axes=axes, dtype=wide), a)
     partial = jnp.expand_dims(partial, [leading + axis for axis in axes])
     rest = dataclasses.replace(call, shape=partial.shape[leading:], operand_dtype=wide, dtype=wide)

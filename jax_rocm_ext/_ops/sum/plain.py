@@ -3,14 +3,10 @@
 import itertools
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
+from jax_rocm_ext._core.dtypes import accumulator
 from jax_rocm_ext._ops.sum.call import Call
-
-
-def accumulator(dtype: np.dtype) -> np.dtype:
-    return np.dtype(np.float32) if dtype.itemsize < 4 else dtype
 
 
 def reduce(call: Call, a: Array) -> list[Array]:

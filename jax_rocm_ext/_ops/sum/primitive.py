@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.core import ShapedArray
-from jax.interpreters import ad, batching, mlir, xla
+from jax.interpreters import ad, batching, mlir
 
 from jax_rocm_ext._core import compat, lowering, producers, routing, sharding
 from jax_rocm_ext._core.compat import Primitive
@@ -18,7 +18,6 @@ from jax_rocm_ext._ops.sum.call import Call
 from jax_rocm_ext._ops.sum.routes import ROUTES
 
 sum_p = Primitive("jax_rocm_ext_sum")
-sum_p.def_impl(functools.partial(xla.apply_primitive, sum_p))
 
 
 @sum_p.def_abstract_eval

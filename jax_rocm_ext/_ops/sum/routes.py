@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from jax_rocm_ext._core import backends
+from jax_rocm_ext._core import backends, routing
 from jax_rocm_ext._core.routing import Route, ShapeClass
 from jax_rocm_ext._ops.sum import plain
 from jax_rocm_ext._ops.sum.call import Call
@@ -51,13 +51,7 @@ CLASSES = (
 )
 
 ROUTES: tuple[Route[Call], ...] = (
-    Route(
-        "export",
-        "Under `jax.export`",
-        "jax.export accepts no custom call of an extension",
-        lambda call: call.export,
-        plain.reduce,
-    ),
+    routing.under_export(plain.reduce),
     Route(
         "small",
         f"Fewer than {_SMALL:,} elements on a device, or one term",
@@ -114,11 +108,5 @@ ROUTES: tuple[Route[Call], ...] = (
         lambda call: True,
         classes=CLASSES,
     ),
-    Route(
-        "xla",
-        "The module cannot load, or the kernel is passed by",
-        "there is no kernel",
-        lambda call: True,
-        plain.reduce,
-    ),
+    routing.without_kernel(plain.reduce),
 )
