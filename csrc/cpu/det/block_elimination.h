@@ -119,7 +119,7 @@ class BlockElimination {
     return row >= t && row < n_ ? row : t;  // anything goes for a column of zeros or NaNs
   }
 
-  // Within the panel by selects, because a vector load has to wait long for a scalar store.
+  // Within the panel by masks, because a vector load has to wait long for a scalar store.
   JRX_INLINE void swap_rows(int t, int p) const {
     const PackedMatrix<E> panel = panel_;
     const MaskOf<E> at_t = lane_at<E>(t), at_p = lane_at<E>(p);
@@ -127,8 +127,8 @@ class BlockElimination {
     for (int c = 0, depth = depth_; c < depth; ++c) {
       const E down = panel.broadcast(panel.entry(c, t)), up = panel.broadcast(panel.entry(c, p));
       E* const column = panel.line(c);
-      column[t_pack] = select(at_t, up, column[t_pack]);
-      column[p_pack] = select(at_p, down, column[p_pack]);
+      assign_if(at_t, column[t_pack], up);
+      assign_if(at_p, column[p_pack], down);
     }
     E* const upper = a_.line(t);
     E* const lower = a_.line(p);
