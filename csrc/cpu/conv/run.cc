@@ -95,23 +95,32 @@ class Job {
     const Schedule& s = schedule_;
     void* const array =
         advanced(problem_.result, instance * gather_.target.size, problem_.result_bytes);
-    void* const target = s.in_place
-                             ? advanced(array, s.origin(tile) + block.target.first, leaves_.bytes)
-                             : desk.target;
+    const int64_t origin = offset_of(tile.first, s.target.steps()) + block.target.first;
+    void* const target = s.in_place ? advanced(array, origin, leaves_.bytes) : desk.target;
     if (!s.in_place && gather_.has_gaps()) s.target.clear(desk.target);
 
     for (int64_t chunk = 0; chunk < panels_.chunks(); ++chunk) {
-      const Channels channels = panels_.source(block, chunk);
-      if (channels.count % panels_.term_channels()) s.source.clear(desk.source);
-      s.source.load(tile, channels, operand(gather_.source, instance), desk.source);
-
+      const void* const source = source_of(instance, tile, panels_.source(block, chunk), desk);
       const int64_t first = first_panel(instance, chunk, block);
       for (int64_t i = 0; i < block.strips && !s.shares_panels(); ++i) {
         pack(first + i, advanced(desk.panels, i * panels_.bytes(), 1));
       }
-      s.multiply(tile, block, chunk, desk, target, s.shares_panels() ? shared(first) : desk.panels);
+      s.multiply(tile, block, chunk, desk.positions, source, target,
+                 s.shares_panels() ? shared(first) : desk.panels);
     }
     if (!s.in_place) s.target.store(tile, block.target, desk.target, array);
+  }
+
+  // Where a tile's terms lie, after any copying.
+  const void* source_of(int64_t instance, const Tile& tile, Channels channels, Desk& desk) const {
+    const Window& window = schedule_.source;
+    const void* const array = operand(gather_.source, instance);
+    if (schedule_.reads_in_place) {
+      return advanced(array, offset_of(tile.first, window.steps()) + channels.first, leaves_.bytes);
+    }
+    if (channels.count % panels_.term_channels()) window.clear(desk.source);
+    window.load(tile, channels, array, desk.source);
+    return desk.source;
   }
 
   void compute_part(int64_t instance, int64_t part, const Block& block, int64_t chunk,
@@ -126,7 +135,7 @@ class Job {
       s.source.load(tile, panels_.source(block, chunk), operand(gather_.source, instance),
                     desk.source);
       s.target.load(tile, block.target, operand(gather_.target, instance), desk.target);
-      s.multiply(tile, block, chunk, desk, desk.target, sums);
+      s.multiply(tile, block, chunk, desk.positions, desk.source, desk.target, sums);
     }
     for (int64_t i = 0; i < block.strips && !s.shares_panels(); ++i) {
       unpack(first + i, advanced(sums, i * panels_.bytes(), 1));

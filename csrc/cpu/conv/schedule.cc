@@ -57,14 +57,17 @@ Schedule::Schedule(const ConvProblem& problem, const Gather& planned, const Leav
              wanted_depth(gather, leaves)),
       tiling(gather),
       source(gather, leaves, gather.source.role),
-      target(gather, leaves, gather.target.role) {
+      target(gather, leaves, gather.target.role),
+      reads_in_place(!weights && costed.form == Form::kWide && gather.source.channel_stride == 1 &&
+                     leaves.load.from_bytes == leaves.bytes &&
+                     source.needs_no_padding(tiling.size())) {
   const double copying = (gather.source.size + gather.target.size + gather.weights_size()) / 4.0;
   const double cycles = costed.cycles * gather.taps * tiling.positions() + copying;
   workers = workers_for(std::min(cycles * problem.instances, 1e18), INT64_MAX, pool);
   fit_cache();
   share_out(problem.instances);
-  source.lay_out(tiling.size(), panels.most_sources());
-  if (!in_place) target.lay_out(tiling.size(), panels.most_columns());
+  reads_in_place ? source.lay_over_array() : source.lay_out(tiling.size(), panels.most_sources());
+  in_place ? target.lay_over_array() : target.lay_out(tiling.size(), panels.most_columns());
   tabulate();
 }
 
@@ -137,12 +140,6 @@ void Schedule::share_out(int64_t instances) {
 }
 
 void Schedule::tabulate() {
-  for (int axis = 0; axis < kConvAxes; ++axis) {
-    const GatherAxis& a = gather.axes[axis];
-    const int64_t step = std::min(a.target_step, a.target_size) * gather.target.strides[axis];
-    target_steps_[axis] = in_place ? step : target.step(axis);
-  }
-
   // A phase's taps as (offset in the source window, row-major index), built up axis by axis.
   struct Partial {
     PhaseTable table;
@@ -158,8 +155,7 @@ void Schedule::tabulate() {
         if (phase.positions == 0) continue;
         Partial& next = longer.emplace_back(Partial{before.table, {}});
         next.table.positions[axis] = phase.positions;
-        next.table.target += in_place ? phase.target * gather.target.strides[axis]
-                                      : target.place(axis, phase.target);
+        next.table.target += target.place(axis, phase.target);
         for (const Offsets& tap : before.taps) {
           for (int64_t j = 0; j < phase.taps; ++j) {
             next.taps.push_back({tap.source + source.place(axis, phase.source + j * a.reach),
@@ -210,12 +206,8 @@ Desk Schedule::desk_in(void* memory) const {
   return {memory, second, third, {{}, list, list}};
 }
 
-int64_t Schedule::origin(const Tile& tile) const { return offset_of(tile.first, target_steps_); }
-
 void Schedule::list_positions(const Box& size, PositionList& list) const {
-  Box source_steps;
-  for (int axis = 0; axis < kConvAxes; ++axis) source_steps[axis] = source.step(axis);
-  const Box target_steps = target_steps_;
+  const Box source_steps = source.steps(), target_steps = target.steps();
   Offsets* next = list.begin;
   for (int64_t n = 0; n < size[0]; ++n) {
     for (int64_t z = 0; z < size[1]; ++z) {
@@ -230,24 +222,24 @@ void Schedule::list_positions(const Box& size, PositionList& list) const {
   list = {size, list.begin, next};
 }
 
-void Schedule::multiply(const Tile& tile, const Block& block, int64_t chunk, Desk& desk,
-                        void* tile_target, void* block_panels) const {
+void Schedule::multiply(const Tile& tile, const Block& block, int64_t chunk, PositionList& list,
+                        const void* tile_source, void* tile_target, void* block_panels) const {
   for (const PhaseTable& phase : phases_) {
     Box size;
     for (int axis = 0; axis < kConvAxes; ++axis) {
       size[axis] = std::min(phase.positions[axis] - tile.first[axis], tile.size[axis]);
     }
     if (*std::min_element(size.begin(), size.end()) < 1) continue;
-    if (size != desk.positions.size) list_positions(size, desk.positions);
+    if (size != list.size) list_positions(size, list);
 
     const PhaseTable::Range range = chunk + 1 == panels.chunks() ? phase.last_taps : phase.taps;
     const Span<Offsets> taps{&taps_[range.begin], &taps_[range.end]};
-    const Span<Offsets> positions{desk.positions.begin, desk.positions.end};
+    const Span<Offsets> positions{list.begin, list.end};
     void* const phase_target = advanced(tile_target, phase.target, leaves.bytes);
     if (for_weights) {
-      multiply_in_pieces({desk.source, phase_target, block_panels, taps, positions}, block, true);
+      multiply_in_pieces({tile_source, phase_target, block_panels, taps, positions}, block, true);
     } else {
-      multiply_in_pieces({desk.source, block_panels, phase_target, positions, taps}, block,
+      multiply_in_pieces({tile_source, block_panels, phase_target, positions, taps}, block,
                          chunk > 0);
     }
   }

@@ -45,6 +45,8 @@ class Schedule {
   Panels panels;
   Tiling tiling;
   Window source, target;
+  // Whether terms come straight from the source array.
+  const bool reads_in_place;
   // The weights' gradient is summed in so many parts. Neither they nor their tiles depend on the
   // number of threads, so the bits do not.
   int64_t parts = 1;
@@ -54,13 +56,11 @@ class Schedule {
 
   size_t desk_bytes() const;
   Desk desk_in(void* memory) const;
-  // From the start of the target array to a tile's first position, if `in_place`.
-  int64_t origin(const Tile& tile) const;
 
-  // Multiplies one block, for all phases of a tile. `tile_target` is where the tile's first
-  // position and the block's first channel lie, and `block_panels` is where its first panel does.
-  void multiply(const Tile& tile, const Block& block, int64_t chunk, Desk& desk, void* tile_target,
-                void* block_panels) const;
+  // Multiplies one block, for all phases of a tile. The pointers lead to the tile's first position
+  // and the block's first channel, and to its first panel.
+  void multiply(const Tile& tile, const Block& block, int64_t chunk, PositionList& list,
+                const void* tile_source, void* tile_target, void* block_panels) const;
 
  private:
   void fit_cache();
@@ -75,7 +75,6 @@ class Schedule {
 
   int64_t desk_panel_bytes() const;
 
-  Box target_steps_{};
   std::vector<PhaseTable> phases_;
   std::vector<Offsets> taps_;  // a channel of a tap: its offsets in the source window and the panel
   std::vector<Strip> strips_;

@@ -108,17 +108,31 @@ void Window::lay_out(const Box& size, int64_t channels) {
   for (int axis = kLast; axis >= 0; --axis) {
     strides_[axis] = elements;
     dense_[axis] = reaches_[axis].is_dense(size[axis]);
+    steps_[axis] = elements * (dense_[axis] && size[axis] > 1 ? reaches_[axis].step() : 1);
     elements *= reaches_[axis].slots(size[axis]);
   }
   // A strip of groups loads a vector from any channel.
   bytes_ = round_up(elements * leaves_->bytes + kLineBytes, kLineBytes);
 }
 
-int64_t Window::step(int axis) const {
-  return strides_[axis] * (dense_[axis] && size_[axis] > 1 ? reaches_[axis].step() : 1);
+void Window::lay_over_array() {
+  for (int axis = 0; axis < kConvAxes; ++axis) {
+    strides_[axis] = side_.strides[axis];
+    steps_[axis] = std::min(reaches_[axis].step(), array_size_[axis]) * strides_[axis];
+  }
+}
+
+bool Window::needs_no_padding(const Box& positions) const {
+  for (int axis = 0; axis < kConvAxes; ++axis) {
+    const Reach& reach = reaches_[axis];
+    const int64_t last = (positions[axis] - 1) * reach.step() + reach.offsets().back();
+    if (reach.offsets().front() < 0 || last >= array_size_[axis]) return false;
+  }
+  return true;
 }
 
 int64_t Window::place(int axis, int64_t offset) const {
+  if (bytes_ == 0) return offset * strides_[axis];
   const std::vector<int64_t>& offsets = reaches_[axis].offsets();
   if (dense_[axis]) return (offset - offsets.front()) * strides_[axis];
   const auto line = std::lower_bound(offsets.begin(), offsets.end(), offset) - offsets.begin();

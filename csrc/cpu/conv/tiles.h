@@ -70,11 +70,15 @@ class Window {
   double bytes(const Box& size, int64_t channels) const;
   // Fixes the layout, which all that follows depends on.
   void lay_out(const Box& size, int64_t channels);
+  // Or lets the array serve as its own window, if it holds accumulators with their channels last.
+  void lay_over_array();
+  // Whether no position touches an element that the array does not have.
+  bool needs_no_padding(const Box& positions) const;
 
   int64_t bytes() const { return bytes_; }
-  // In elements: from one position to the next, and to what a position touches at an offset.
-  int64_t step(int axis) const;
+  // In elements: to what a position touches at an offset, and from one position to the next.
   int64_t place(int axis, int64_t offset) const;
+  const Box& steps() const { return steps_; }
 
   void clear(void* window) const;
   void load(const Tile& tile, Channels channels, const void* array, void* window) const;
@@ -97,9 +101,9 @@ class Window {
   GatherSide side_;
   Box array_size_;
   std::array<Reach, kConvAxes> reaches_;
-  Box size_{}, strides_{};
+  Box size_{}, strides_{}, steps_{};
   std::array<bool, kConvAxes> dense_{};
-  int64_t bytes_ = 0;
+  int64_t bytes_ = 0;  // stays so over the array
 };
 
 }  // namespace jrx::cpu::conv
