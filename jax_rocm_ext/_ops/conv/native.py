@@ -13,9 +13,11 @@ from jax_rocm_ext._ops.conv.geometry import Geometry, Role, Shape, arrange, oper
 TARGET = "jax_rocm_ext_conv_v1"
 
 # A GPU splits a small weight gradient into parts: one for so many terms, in so many bytes at most.
-# Huge arrays get up to the second number, which also keeps each part's sum shorter.
+# Huge arrays get up to the second number.
 _TERMS_A_PART = 64
 _WORKSPACE, _MAX_WORKSPACE = 1 << 24, 1 << 27
+# A sum longer than Limits::max_chain in csrc/gpu/limits.h needs a part and float64 totals.
+_MAX_CHAIN, _LEAST_PARTS = 4096, 3
 
 
 def _readable(geometry: Geometry) -> Geometry:
@@ -46,7 +48,8 @@ def _workspace_bytes(call: Call) -> int:
     part = weights * dtypes.accumulator(call.dtype).itemsize
     terms = call.sizes("coarse")[0] // call.pieces * math.prod(call.space("coarse"))
     most = max(_WORKSPACE, min(call.largest_array // 16, _MAX_WORKSPACE))
-    return part * min(terms // _TERMS_A_PART, most // (part * math.prod(call.instances)))
+    parts = min(terms // _TERMS_A_PART, most // (part * math.prod(call.instances)))
+    return part * max(parts, _LEAST_PARTS if terms > _MAX_CHAIN else 0)
 
 
 def convolve(call: Call, *operands: Array) -> list[Array]:
