@@ -22,6 +22,12 @@ int64_t groups_in_vector(const Gather& gather, int lanes) {
 
 }  // namespace
 
+double taps_in_phase(const Gather& gather) {
+  double taps = gather.taps;
+  for (const GatherAxis& axis : gather.axes) taps /= axis.phases();
+  return taps;
+}
+
 Costed cheapest_form(const Gather& gather, const Leaves& leaves, bool for_weights) {
   const int64_t sources = gather.source.channels, columns = gather.target.channels;
   const auto cycles = [](int64_t vectors) {
@@ -37,8 +43,7 @@ Costed cheapest_form(const Gather& gather, const Leaves& leaves, bool for_weight
     consider(Form::kGrouped, kPickingCycles * sources * vectors);
   }
   if (!for_weights && columns < leaves.lanes) {
-    double taps = gather.taps;
-    for (const GatherAxis& axis : gather.axes) taps /= axis.phases();
+    const double taps = taps_in_phase(gather);
     const double summing = cycles(columns) * divide_up(sources, leaves.lanes);
     consider(Form::kThin, (summing + kCollapseCycles * columns / taps) * gather.groups);
   }

@@ -12,6 +12,9 @@
 
 namespace jrx::cpu::conv {
 
+// On average.
+double taps_in_phase(const Gather& gather);
+
 struct Costed {
   Form form;
   double cycles;  // for one tap at one position

@@ -17,6 +17,8 @@ constexpr int64_t kPositionBytes = 1024;
 constexpr int64_t kLeastPositions = 64, kFewPositions = 256, kMaxPositions = 1024;
 // Longer sums are cut into pieces, whose rounding errors grow apart from each other.
 constexpr int64_t kMaxTerms = 512;
+// Each chunk is a pass over the result, which a shorter sum does not repay.
+constexpr int64_t kLeastTerms = 128;
 // What the first-level cache keeps of the factors, from one row to the next.
 constexpr int64_t kFactorBytes = 16 << 10;
 
@@ -90,8 +92,11 @@ bool Schedule::halve_chunks() {
 void Schedule::fit_cache() {
   // With few positions the weights are most of the traffic, so their panels must fit as well.
   const auto block_bytes = [&] { return panels.most_strips() * panels.bytes(); };
+  const auto has_long_sums = [&] {
+    return for_weights || taps_in_phase(gather) * panels.depth(0) >= 2 * kLeastTerms;
+  };
   while (tiling.positions() <= kFewPositions && block_bytes() > kWindowBytes) {
-    if (!halve_blocks() && !halve_chunks()) break;
+    if (!halve_blocks() && !(has_long_sums() && halve_chunks())) break;
   }
 
   const auto source_bytes = [&] { return source.bytes(tiling.size(), panels.most_sources()); };
