@@ -193,25 +193,21 @@ void DetOracle::check_adjugate(const std::vector<ExactComplex>& found) const {
   if (matrix_.defect == Defect::kNotFinite) return check_inverse(found);
   const int n = matrix_.n;
   const bool is_singular = matrix_.defect == Defect::kSingular;
-  if (is_singular && n > kMaxOrderOfMinors) return;
+  if (is_singular ? n > kMaxOrderOfMinors : is_hopeless()) return;
 
-  std::vector<ExactComplex> exact;
-  Exact largest = 0;
-  for (int at = 0; at < n * n; ++at) {
-    exact.push_back(is_singular ? cofactor(matrix_, at % n, at / n) : det_ * inverse_[at]);
-    largest = std::max(largest, std::abs(exact.back()));
-  }
   // A minor moves by no more than its entries do, times the product of its n - 2 largest singular
   // values.
-  const Exact bound = is_singular
-                          ? backward_error() * std::pow(frobenius_norm(matrix_.entries), n - 1)
-                          : 2 * error_ * largest;
+  const Exact minor_error = backward_error() * std::pow(frobenius_norm(matrix_.entries), n - 1);
+  const auto sizes = is_singular ? std::vector<Exact>() : inverse_sizes(matrix_, inverse_);
   // Each part of a complex product rounds twice, which shows among the subnormal numbers.
   const Exact underflow = matrix_.is_complex ? power_of_two(format_.subnormal_exponent()) : 0;
   for (int at = 0; at < n * n; ++at) {
-    const int own = std::ilogb(matrix_.columns[at / n] * matrix_.rows[at % n]);
-    const Exact scale = power_of_two(std::clamp(exponent_ - own, -8000, 8000));
-    expect("a cofactor", found[at], exact[at] * scale, bound * scale + underflow);
+    const ExactComplex exact =
+        is_singular ? cofactor(matrix_, at % n, at / n) : det_ * inverse_[at];
+    const Exact own = inverse_scale(matrix_, at);
+    const Exact bound = is_singular ? minor_error : 2 * error_ * std::abs(det_) * sizes[at] / own;
+    const Exact scale = power_of_two(std::clamp(exponent_ + std::ilogb(own), -8000, 8000));
+    expect("a cofactor", found[at], exact * scale, bound * scale + underflow);
   }
 }
 
