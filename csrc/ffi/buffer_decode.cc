@@ -42,8 +42,9 @@ bool starts_within(ffi::AnyBuffer buffer, ffi::AnyBuffer other) {
 Status check_apart(const NamedBuffer& result, const NamedBuffer& other) {
   const ffi::AnyBuffer a = result.buffer, b = other.buffer;
   if (is_empty(a) || is_empty(b) || !(starts_within(a, b) || starts_within(b, a))) return {};
-  return Status::invalid(std::string(result.name) + " must not share memory with " +
-                         std::string(other.name) + "; remove input_output_aliases");
+  return Status::invalid(
+      std::string(result.name) + " must not share memory with " + std::string(other.name) +
+      "; remove input_output_aliases, or put the result through lax.optimization_barrier");
 }
 
 }  // namespace

@@ -90,7 +90,11 @@ def _custom_call(
     if jax.config.values.get("jax_use_shardy_partitioner", True):
         hints["sdy.sharding_rule"] = _sharding_rule(ctx, batch_rank)
     values = {name: np.array(x, np.int64) if isinstance(x, tuple) else x for name, x in attributes}
-    return jax.ffi.ffi_lowering(target, extra_attributes=hints)(ctx, *operands, **values)
+    results: Any = jax.ffi.ffi_lowering(target, extra_attributes=hints)(ctx, *operands, **values)
+    if all(map(backends.routes_as_cpu, ctx.platforms or ctx.module_context.platforms)):
+        return results
+    # On a GPU, XLA would fuse `x.at[i].set(kernel(x[i]))`, and the kernel overwrite its operand.
+    return [compat.stablehlo.OptimizationBarrierOp([result]).results[0] for result in results]
 
 
 def _sharding_rule(ctx: mlir.LoweringRuleContext, batch_rank: int) -> ir.Attribute:

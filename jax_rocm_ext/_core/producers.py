@@ -16,7 +16,15 @@ _ARITHMETIC = frozenset(f"stablehlo.{name}" for name in ("add", "subtract", "mul
 # XLA writes the results of these to memory, whatever reads them.
 _STORED = frozenset(
     f"stablehlo.{name}"
-    for name in ("convolution", "custom_call", "fft", "scatter", "sort", "while")
+    for name in (
+        "convolution",
+        "custom_call",
+        "fft",
+        "optimization_barrier",
+        "scatter",
+        "sort",
+        "while",
+    )
 )
 
 

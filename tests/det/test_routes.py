@@ -1,6 +1,7 @@
 """Which kernel serves each class of shapes, and what lowering picks for each platform."""
 
 import functools
+import re
 import types
 
 import jax
@@ -98,6 +99,11 @@ class TestLoweringForGpus:
         for n in (4, 32, 33, self.largest(module, dtype)):
             program = _lowered(function, n, dtype, platform)
             assert program.count("custom_call") == program.count(f"@{routes.TARGET}") == 1
+
+    def test_xla_cannot_fuse_a_result_into_the_operand(self, gpu, dtype):
+        program = _lowered(lambda a: a.at[:5].set(jrx.inv(a[:5])), 4, dtype, gpu[0])
+        (result,) = re.findall(r"(%\w+) = stablehlo.custom_call", program)
+        assert f"stablehlo.optimization_barrier {result} " in program
 
     def test_smallest_orders(self, gpu, dtype):
         platform, _ = gpu
