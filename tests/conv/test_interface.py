@@ -227,3 +227,12 @@ def test_arguments_of_the_wrong_type():
             _call_with({"strides": strides})
     with pytest.raises(TypeError, match="conv_transpose requires ndarray"):
         jrx.conv_transpose(X.tolist(), W, [2], "SAME")
+
+
+@pytest.mark.no_kernel
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+def test_64_bit_operands_work_without_x64(dtype):
+    x, w = jnp.ones((2, 5, 3), dtype), jnp.ones((2, 3, 4), dtype)
+    with jax.enable_x64(False):
+        result = jrx.conv_transpose(x, w, (2,), "SAME", implementation="xla")
+    np.testing.assert_array_equal(result, np.full((2, 10, 4), 3))

@@ -174,3 +174,11 @@ def test_out_sharding():
         result = jrx.sum(operand, 0, out_sharding=P("x"))
     assert result.sharding.spec == P("x")
     assert_same(result, a.sum(0))
+
+
+@pytest.mark.no_kernel
+@pytest.mark.parametrize(("wide", "narrow"), [("float64", "float32"), ("complex128", "complex64")])
+def test_64_bit_array_is_narrowed_without_x64(wide, narrow):
+    a = jnp.ones((2, 5), wide)
+    with jax.enable_x64(False):
+        np.testing.assert_array_equal(jrx.sum(a, 0), np.full(5, 2, narrow), strict=True)

@@ -200,7 +200,7 @@ def _result_size(size: int, span: int, stride: int, pads: tuple[int, int]) -> in
 
 def _result_dtype(lhs: Array, rhs: Array, preferred: DTypeLike | None) -> Any:
     """JAX's own rule, with its errors. Tracing it would be a quarter of a first call."""
-    if preferred is None and lhs.dtype == rhs.dtype and lhs.dtype in dtypes.FLOATS:
+    if preferred is None and lhs.dtype == rhs.dtype and dtypes.is_kept_float(lhs.dtype):
         return lhs.dtype
     operands = (jax.ShapeDtypeStruct((1, 1), x.dtype) for x in (lhs, rhs))
     stock = functools.partial(

@@ -72,7 +72,7 @@ def _is_integer(dtype: np.dtype) -> bool:
 def _keeps_type(a: Array, axes: tuple[int, ...] | None) -> bool:
     """Whether the axes are valid, and a plain sum over them has the type of `a`."""
     distinct = {axis % a.ndim for axis in axes or () if -a.ndim <= axis < a.ndim}
-    return a.dtype in dtypes.FLOATS and not a.weak_type and len(distinct) == len(axes or ())
+    return dtypes.is_kept_float(a.dtype) and not a.weak_type and len(distinct) == len(axes or ())
 
 
 # Inlined, so that the lowering sees where `a` comes from.
