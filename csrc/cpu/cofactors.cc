@@ -103,14 +103,14 @@ class CompleteElimination {
     return best > 0;
   }
 
-  // Divides for each row, so that equal rows cancel exactly.
   void eliminate(int k) {
     const Wide pivot = std::exchange(at(k, k), Wide(1));
     Wide* const top = &at(k, 0);
     for (int i = 0; i < n_; ++i) {
       if (i == k) continue;
       Wide* const row = &at(i, 0);
-      const Wide multiple = std::exchange(row[k], Wide(0)) / pivot;
+      const Wide entry = std::exchange(row[k], Wide(0));
+      const Wide multiple = entry == pivot ? Wide(1) : entry / pivot;  // so that equal rows cancel
       for (int j = 0; j < n_; ++j) row[j] -= multiple * top[j];
     }
     const Wide reciprocal = Wide(1) / pivot;

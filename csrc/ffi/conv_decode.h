@@ -24,7 +24,7 @@ struct ConvAttributes {
 
 // Checks a call's buffers against each other and describes it in `problem`. Any axes before those
 // of one problem count instances, and all three arrays share them. The workspace may have any size;
-// on a GPU a small weight gradient is faster with more of it.
+// gpu/conv.h says what a GPU gains from it.
 Status decode_conv(ConvProblem& problem, ffi::AnyBuffer first, ffi::AnyBuffer second,
                    ffi::Result<ffi::AnyBuffer> result, ffi::Result<ffi::AnyBuffer> workspace,
                    ConvAttributes attributes);

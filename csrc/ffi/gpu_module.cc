@@ -31,7 +31,7 @@ struct Gpu {
 
   static Status run(const DetProblem& problem, void* stream) {
     if (problem.cofactors) return Status::invalid("outputs may name cofactors only on a CPU");
-    return problem.batch == 0 ? Status{} : on_this_device(gpu::launch_det, problem, stream);
+    return on_this_device(gpu::launch_det, problem, stream);
   }
   static Status run(const SumProblem& problem, void* stream) {
     return on_this_device(gpu::launch_sum, problem, stream);

@@ -1,6 +1,7 @@
 // The boundary between our errors and XLA's.
 #pragma once
 
+#include <cstdio>
 #include <exception>
 #include <new>
 
@@ -13,10 +14,9 @@ namespace ffi = xla::ffi;
 
 inline ffi::Error to_ffi(const Status& status) {
   if (status.ok()) return ffi::Error::Success();
-  const ffi::ErrorCode code =
-      status.code == Status::kInvalidArgument ? ffi::ErrorCode::kInvalidArgument
-      : status.code == Status::kOutOfMemory   ? ffi::ErrorCode::kResourceExhausted
-                                              : ffi::ErrorCode::kInternal;
+  const ffi::ErrorCode code = status.code == Status::kInvalidArgument
+                                  ? ffi::ErrorCode::kInvalidArgument
+                                  : ffi::ErrorCode::kInternal;
   return ffi::Error(code, "jax_rocm_ext: " + status.message);
 }
 
@@ -39,7 +39,9 @@ XLA_FFI_Error* guarded(XLA_FFI_CallFrame* frame, Bind bind) noexcept {
     return fixed_error(*frame->api, XLA_FFI_Error_Code_RESOURCE_EXHAUSTED,
                        "jax_rocm_ext: out of host memory");
   } catch (const std::exception& error) {
-    return fixed_error(*frame->api, XLA_FFI_Error_Code_INTERNAL, error.what());
+    char message[256];
+    std::snprintf(message, sizeof(message), "jax_rocm_ext: %s", error.what());
+    return fixed_error(*frame->api, XLA_FFI_Error_Code_INTERNAL, message);
   } catch (...) {
     return fixed_error(*frame->api, XLA_FFI_Error_Code_INTERNAL, "jax_rocm_ext: unknown exception");
   }

@@ -1,4 +1,5 @@
-// The three convolutions with 64 bits for every index, for problems past Limits::max_index.
+// The three convolutions with 64 bits for every index, for problems past Limits::max_index, and
+// for a long weight gradient whose workspace has no room for parts.
 //
 // These are simple rather than fast: they divide for each tap, and one instance serves every type
 // by summing in float64. A gather has a thread for each element, in the order of memory. The

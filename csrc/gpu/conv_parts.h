@@ -150,15 +150,16 @@ bool try_gradient(Job& job, Variant<Arguments> variant, const Work& work, Argume
   if (!narrow.all_fit()) return false;
 
   for (Parts round = parts; a.first_term < a.terms && job.status().ok();) {
-    round.count = std::min(parts.count, divide_up(a.terms - a.first_term, parts.length));
+    const int64_t parts_left = divide_up(a.terms - a.first_term, parts.length);
+    const bool is_first = a.first_term == 0, is_last = parts_left <= parts.count;
+    round.count = std::min(parts.count, parts_left);
     a.parts = Divider(static_cast<int>(round.count));
     job.run(variant, work.blocks * round.count, a);
-    const double* const carried = a.first_term > 0 ? parts.totals : nullptr;
+    if (parts.count > 1 || parts.totals) {
+      add_parts(job, round, is_first ? nullptr : parts.totals,
+                is_last ? job.buffer(Role::kWeights) : Buffer{parts.totals, Element::kF64});
+    }
     a.first_term += a.parts.divisor() * a.part_length;
-    const Buffer result =
-        a.first_term < a.terms ? Buffer{parts.totals, Element::kF64} : job.buffer(Role::kWeights);
-    const bool is_in_place = parts.buffer.data == result.data;
-    if (!is_in_place) add_parts(job, round, carried, result);
   }
   return true;
 }

@@ -204,7 +204,7 @@ inline hipError_t launch_kernel(const void* kernel, dim3 blocks, dim3 threads, v
 }  // namespace runtime
 
 struct Grid {
-  int64_t blocks;  // 1 to Limits::max_blocks
+  int64_t blocks;  // `launch` takes 1 to Limits::max_blocks
   int threads;
   int lds_bytes;  // all that the kernel uses: it declares no LDS of its own
 };

@@ -7,7 +7,7 @@ namespace jrx {
 
 // An error as a value. Nothing under csrc throws into XLA or aborts.
 struct [[nodiscard]] Status {
-  enum Code { kOk, kInvalidArgument, kOutOfMemory, kInternal };
+  enum Code { kOk, kInvalidArgument, kInternal };
 
   Code code = kOk;
   std::string message;
@@ -15,7 +15,6 @@ struct [[nodiscard]] Status {
   bool ok() const { return code == kOk; }
 
   static Status invalid(std::string text) { return {kInvalidArgument, std::move(text)}; }
-  static Status out_of_memory(std::string text) { return {kOutOfMemory, std::move(text)}; }
   static Status internal(std::string text) { return {kInternal, std::move(text)}; }
 };
 

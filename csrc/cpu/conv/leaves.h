@@ -47,7 +47,7 @@ struct Span {
 //       source[row.source + term.source] * factors[term.other + column]
 //
 // where the strip adds its own offsets, and the form adds the lane's. Loads are of whole vectors,
-// and kMaxRows rows after the last must be readable too.
+// except from the source of kWide, and kMaxRows rows after the last must be readable too.
 struct Operands {
   const void *source, *factors;
   void* result;

@@ -12,7 +12,7 @@
 
 namespace jrx::cpu::conv {
 
-// On average.
+// The taps that reach one element of the target, on average.
 double taps_in_phase(const Gather& gather);
 
 struct Costed {

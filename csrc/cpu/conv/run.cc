@@ -1,9 +1,9 @@
 // The three convolutions on the CPU, as implicit matrix products.
 //
-// A piece of work copies a window of its source to the cache, and multiplies it for every phase.
-// For the coarse or the fine array the rows of that product are positions, and its terms are taps
-// times channels. For the weights it is the other way round. The workspace is the packed weights
-// and two windows a thread, and every offset has 64 bits.
+// A piece of work copies a window of its source to the cache, unless it can be read where it lies,
+// and multiplies it for every phase. For the coarse or the fine array the rows of that product are
+// positions, and its terms are taps times channels. For the weights it is the other way round. The
+// workspace is the packed weights and two windows a thread, and every offset has 64 bits.
 #include "cpu/conv/run.h"
 
 #include <cstring>
@@ -96,8 +96,8 @@ class Job {
     void* const array =
         advanced(problem_.result, instance * gather_.target.size, problem_.result_bytes);
     const int64_t origin = offset_of(tile.first, s.target.steps()) + block.target.first;
-    void* const target = s.in_place ? advanced(array, origin, leaves_.bytes) : desk.target;
-    if (!s.in_place && gather_.has_gaps()) s.target.clear(desk.target);
+    void* const target = s.writes_in_place ? advanced(array, origin, leaves_.bytes) : desk.target;
+    if (!s.writes_in_place && gather_.has_gaps()) s.target.clear(desk.target);
 
     for (int64_t chunk = 0; chunk < panels_.chunks(); ++chunk) {
       const void* const source = source_of(instance, tile, panels_.source(block, chunk), desk);
@@ -108,7 +108,7 @@ class Job {
       s.multiply(tile, block, chunk, desk.positions, source, target,
                  s.shares_panels() ? shared(first) : desk.panels);
     }
-    if (!s.in_place) s.target.store(tile, block.target, desk.target, array);
+    if (!s.writes_in_place) s.target.store(tile, block.target, desk.target, array);
   }
 
   // Where a tile's terms lie, after any copying.

@@ -52,8 +52,8 @@ Schedule::Schedule(const ConvProblem& problem, const Gather& planned, const Leav
     : gather(planned),
       leaves(inner),
       for_weights(weights),
-      in_place(!weights && gather.target.channel_stride == 1 &&
-               leaves.store.to_bytes == leaves.bytes),
+      writes_in_place(!weights && gather.target.channel_stride == 1 &&
+                      leaves.store.to_bytes == leaves.bytes),
       costed(cheapest_form(gather, leaves, for_weights)),
       panels(gather, leaves, costed.form, wanted_columns(gather, leaves, costed.form),
              wanted_depth(gather, leaves)),
@@ -68,8 +68,8 @@ Schedule::Schedule(const ConvProblem& problem, const Gather& planned, const Leav
   workers = workers_for(std::min(cycles * problem.instances, 1e18), INT64_MAX, pool);
   fit_cache();
   share_out(problem.instances);
-  reads_in_place ? source.lay_over_array() : source.lay_out(tiling.size(), panels.most_sources());
-  in_place ? target.lay_over_array() : target.lay_out(tiling.size(), panels.most_columns());
+  if (!reads_in_place) source.lay_out(tiling.size(), panels.most_sources());
+  if (!writes_in_place) target.lay_out(tiling.size(), panels.most_columns());
   tabulate();
 }
 
@@ -101,7 +101,7 @@ void Schedule::fit_cache() {
 
   const auto source_bytes = [&] { return source.bytes(tiling.size(), panels.most_sources()); };
   const auto bytes = [&] {
-    const bool revisits_target = !in_place || panels.chunks() > 1;
+    const bool revisits_target = !writes_in_place || panels.chunks() > 1;
     return source_bytes() +
            (revisits_target ? target.bytes(tiling.size(), panels.most_columns()) : 0);
   };
@@ -275,7 +275,7 @@ void Schedule::multiply_in_pieces(const Operands& whole, const Block& block,
       product.terms = {whole.terms.begin + done,
                        whole.terms.begin + std::min(done + length, terms)};
       product.accumulate = accumulate || done > 0;
-      product.result_is_cold = in_place && !product.accumulate;
+      product.result_is_cold = writes_in_place && !product.accumulate;
       leaves.multiply[static_cast<int>(costed.form)][first->vectors - 1](product);
     }
   }

@@ -39,7 +39,7 @@ class Schedule {
   const Leaves& leaves;
   const bool for_weights;
   // Whether sums go straight to the target array, and not through a window.
-  const bool in_place;
+  const bool writes_in_place;
   const Costed costed;
   int workers;
   Panels panels;

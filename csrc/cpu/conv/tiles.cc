@@ -86,6 +86,8 @@ Window::Window(const Gather& gather, const Leaves& leaves, Role role) : leaves_(
     }
     array_size_[axis] = is_target ? a.target_size : a.source_size;
     reaches_[axis] = {is_target ? a.target_step : a.source_step, std::move(offsets), axis == kLast};
+    strides_[axis] = side_.strides[axis];
+    steps_[axis] = std::min(reaches_[axis].step(), array_size_[axis]) * strides_[axis];
   }
 }
 
@@ -103,6 +105,7 @@ double Window::bytes(const Box& size, int64_t channels) const {
 }
 
 void Window::lay_out(const Box& size, int64_t channels) {
+  is_the_array_ = false;
   size_ = size;
   int64_t elements = pitch(channels);
   for (int axis = kLast; axis >= 0; --axis) {
@@ -115,13 +118,6 @@ void Window::lay_out(const Box& size, int64_t channels) {
   bytes_ = round_up(elements * leaves_->bytes + kLineBytes, kLineBytes);
 }
 
-void Window::lay_over_array() {
-  for (int axis = 0; axis < kConvAxes; ++axis) {
-    strides_[axis] = side_.strides[axis];
-    steps_[axis] = std::min(reaches_[axis].step(), array_size_[axis]) * strides_[axis];
-  }
-}
-
 bool Window::needs_no_padding(const Box& positions) const {
   for (int axis = 0; axis < kConvAxes; ++axis) {
     const Reach& reach = reaches_[axis];
@@ -132,7 +128,7 @@ bool Window::needs_no_padding(const Box& positions) const {
 }
 
 int64_t Window::place(int axis, int64_t offset) const {
-  if (bytes_ == 0) return offset * strides_[axis];
+  if (is_the_array_) return offset * strides_[axis];
   const std::vector<int64_t>& offsets = reaches_[axis].offsets();
   if (dense_[axis]) return (offset - offsets.front()) * strides_[axis];
   const auto line = std::lower_bound(offsets.begin(), offsets.end(), offset) - offsets.begin();

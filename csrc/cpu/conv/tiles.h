@@ -1,6 +1,7 @@
 // A *tile* is a box of positions, the same in every phase. A *window* is the part of an array that
 // a tile touches, copied to the cache: as accumulators, channels last, with zeros for what lies
-// outside. So the inner loop meets one type, one layout and no edge.
+// outside. So the inner loop meets one type, one layout and no edge. An array that is like that
+// already can be its own window.
 #pragma once
 
 #include <array>
@@ -68,10 +69,8 @@ class Window {
 
   // For tiles of this size. A double, since a trial size may be huge.
   double bytes(const Box& size, int64_t channels) const;
-  // Fixes the layout, which all that follows depends on.
+  // Gives the window memory of its own. Until then it is the array, and takes no bytes.
   void lay_out(const Box& size, int64_t channels);
-  // Or lets the array serve as its own window, if it holds accumulators with their channels last.
-  void lay_over_array();
   // Whether no position touches an element that the array does not have.
   bool needs_no_padding(const Box& positions) const;
 
@@ -103,7 +102,8 @@ class Window {
   std::array<Reach, kConvAxes> reaches_;
   Box size_{}, strides_{}, steps_{};
   std::array<bool, kConvAxes> dense_{};
-  int64_t bytes_ = 0;  // stays so over the array
+  bool is_the_array_ = true;
+  int64_t bytes_ = 0;
 };
 
 }  // namespace jrx::cpu::conv

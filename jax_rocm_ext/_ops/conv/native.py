@@ -12,12 +12,13 @@ from jax_rocm_ext._ops.conv.geometry import Geometry, Role, Shape, arrange, oper
 
 TARGET = "jax_rocm_ext_conv_v1"
 
-# A GPU splits a small weight gradient into parts: one for so many terms, in so many bytes at most.
-# Huge arrays get up to the second number.
+# A GPU splits a weight gradient into parts: one for so many terms, as far as the workspace goes.
+# That has the first number of bytes, or for huge arrays up to the second.
 _TERMS_A_PART = 64
 _WORKSPACE, _MAX_WORKSPACE = 1 << 24, 1 << 27
-# A sum longer than Limits::max_chain in csrc/gpu/limits.h needs a part and float64 totals.
-_MAX_CHAIN, _LEAST_PARTS = 4096, 3
+# Whatever that takes, a longer float32 sum needs room for a part and its float64 totals. Positions
+# count up to twice toward Limits::max_chain in csrc/gpu/limits.h.
+_LONG_SUM, _LEAST_PARTS = 2048, 3
 
 
 def _readable(geometry: Geometry) -> Geometry:
@@ -49,7 +50,8 @@ def _workspace_bytes(call: Call) -> int:
     terms = call.sizes("coarse")[0] // call.pieces * math.prod(call.space("coarse"))
     most = max(_WORKSPACE, min(call.largest_array // 16, _MAX_WORKSPACE))
     parts = min(terms // _TERMS_A_PART, most // (part * math.prod(call.instances)))
-    return part * max(parts, _LEAST_PARTS if terms > _MAX_CHAIN else 0)
+    may_take_rounds = terms > _LONG_SUM and call.dtype != np.float64
+    return part * max(parts, _LEAST_PARTS if may_take_rounds else 0)
 
 
 def convolve(call: Call, *operands: Array) -> list[Array]:

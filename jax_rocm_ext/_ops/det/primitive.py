@@ -98,6 +98,7 @@ def _lower(
     compute = functools.partial(route.form or _by_kernel, call)
     if "cofactors" not in outputs:
         return lowering.inline(ctx, compute, a)
+    # Only the CPU's kernel has cofactors, and those that need no inverse are better fused.
     if route.is_native and backends.routes_as_cpu(platform) and "inverse_t" in call.outputs:
         whole = dataclasses.replace(call, outputs=outputs)
         return lowering.inline(ctx, functools.partial(_by_kernel, whole), a)
