@@ -178,6 +178,7 @@ def test_out_sharding():
 
 @pytest.mark.no_kernel
 @pytest.mark.parametrize(("wide", "narrow"), [("float64", "float32"), ("complex128", "complex64")])
+@pytest.mark.filterwarnings("ignore:Explicitly requested dtype")  # from JAX's sum
 def test_64_bit_array_is_narrowed_without_x64(wide, narrow):
     a = jnp.ones((2, 5), wide)
     with jax.enable_x64(False):
