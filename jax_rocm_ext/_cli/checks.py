@@ -73,6 +73,22 @@ def _determinants(n: int, batch: int, dtype: str) -> float:
     )
 
 
+def _cofactors(dtype: str) -> float:
+    """Every second matrix is singular. The cofactors of its row of zeros are as they were."""
+    a = _random((37, 5, 5), dtype)
+    wide = _widened(a)
+    expected = np.linalg.det(wide)[:, None, None] * np.linalg.inv(wide).mT
+    tolerance = 64 * np.finfo(dtype).eps * np.linalg.cond(wide) * np.abs(expected).max((1, 2))
+    a[::2, 0] = expected[::2, 1:] = 0
+
+    @jax.jit
+    def gradient(a: jax.Array) -> jax.Array:
+        det, pull_back = jax.vjp(functools.partial(jrx.det, implementation="native"), a)
+        return pull_back(jnp.ones_like(det))[0]
+
+    return _excess(gradient(a), expected, tolerance[:, None, None])
+
+
 def _rounding(expected: np.ndarray, magnitudes: np.ndarray, dtype: Any) -> np.ndarray:
     """What one rounding of a result and a sum in 32 bits or more may lose."""
     if not jnp.issubdtype(dtype, jnp.inexact):
@@ -149,6 +165,9 @@ def every_check() -> Iterator[Check]:
         for n, batch in [*zip(_ORDERS, itertools.repeat(37)), (_ORDERS[-1], 1)]:
             title = f"slogdet and inv of {dtype}[{batch}, {n}, {n}]"
             yield Check(title, functools.partial(_determinants, n, batch, dtype))
+
+    for dtype in ("float64", "complex64"):
+        yield Check(f"gradient of det of {dtype}[37, 5, 5]", functools.partial(_cofactors, dtype))
 
     for dtype in (*_FLOATS, "complex64", "int8", "int64"):
         for name, (shape, axes) in _SUMS.items():

@@ -50,10 +50,10 @@ def run(options: argparse.Namespace) -> int:
         if problem or options.verbose:
             console.say(f"{'FAILED' if problem else 'ok':8}{check.title} ({kernels}) {problem}")
 
-    print(f"{'kernel':20}{'checks':>8}{'worst error / tolerance':>26}")
+    print(f"{'kernel':28}{'checks':>8}{'worst error / tolerance':>26}")
     worst = functools.partial(max, key=lambda error: (error != error, error))  # NaN is the worst
     for kernels, found in sorted(errors.items()):
-        print(f"{kernels:20}{len(found):8}{worst(found):26.3f}")
+        print(f"{kernels:28}{len(found):8}{worst(found):26.3f}")
     if failures:
         print(f"\nFAILED: {failures} of {len(checks)} checks. Paste all of this into a bug report.")
     else:
