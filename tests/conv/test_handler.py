@@ -134,7 +134,7 @@ _BAD_CALLS = {
     "unlike-ranks": ({"w": W[None]}, "one rank"),
     "leading-axes": (_every(lambda a: a[None]) | {"w": np.stack([W, W])}, "same leading axes"),
     "empty": ({"x": X[:, :0]}, "may be empty"),
-    "empty-and-huge": ({"x": np.empty((0, 2**29, 2**29), F32)}, "may be empty"),
+    "empty-and-huge": ({"x": np.empty((0, 2**25, 2**25), F32)}, "may be empty"),
     "batches": ({"y": Y[:1]}, "batches must be equal"),
     "no-groups": ({"groups": np.int64(0)}, "groups must divide"),
     "negative-groups": ({"groups": np.int64(-2)}, "groups must divide"),

@@ -231,6 +231,7 @@ def test_arguments_of_the_wrong_type():
 
 @pytest.mark.no_kernel
 @pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.filterwarnings("ignore:Explicitly requested dtype")
 def test_64_bit_operands_work_without_x64(dtype):
     x, w = jnp.ones((2, 5, 3), dtype), jnp.ones((2, 3, 4), dtype)
     with jax.enable_x64(False):

@@ -112,8 +112,9 @@ def test_value_and_gradient_cost_one_factorisation(total):
     assert calls.total() == 1
     program = function.lower(a).compile().as_text()
     assert program.count(f'"{routes.TARGET}"') == 1
-    # The second factorisation of singular matrices runs only if there are some.
-    assert program.count(" conditional(") == (total is total_det)
+    # The second factorisation of singular matrices runs only if there are some. A CPU's kernel
+    # decides that by itself.
+    assert program.count(" conditional(") == (total is total_det and routes.backend().is_gpu)
 
 
 def test_hessian_of_slogdet_costs_one_factorisation():

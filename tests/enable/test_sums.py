@@ -96,7 +96,14 @@ def test_other_platforms_keep_their_own_routes(platform):
 )
 def test_a_sum_in_a_given_order_stays_stock():
     function = functools.partial(jnp.sum, axis=0, reduction_order="linear")
-    assert_left_stock(function, jax.ShapeDtypeStruct(SHAPE, "float32"))
+    operand = jax.ShapeDtypeStruct(SHAPE, "float32")
+    try:
+        lowered(function, operand)
+    except NotImplementedError:  # as from jax 0.12.2, where no kernel may hide the refusal
+        with jrx.enabled(), pytest.raises(NotImplementedError, match="reduction_order"):
+            lowered(function, operand)
+    else:
+        assert_left_stock(function, operand)
 
 
 def test_implementation_xla_is_not_taken_over():

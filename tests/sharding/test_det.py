@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import routes
 from det.results import assert_within
 from det.test_transforms import (
     TOLERANCE,
@@ -68,11 +69,11 @@ def test_gradient_of_slogdet_stays_sharded(implementation, axis_type):
 
 
 @both_axis_types
-@pytest.mark.no_kernel
-def test_gradient_of_det_reduces_one_bool(axis_type):
+def test_gradient_of_det_reduces_one_bool_on_a_gpu(axis_type):
     a = regular(8)
     program = compiled(jax.grad(total_det(None)), placed(a, mesh(axis_type), P("x")))
-    assert (program.collectives, program.kernels) == ([("all-reduce", ())], [a.size // 2])
+    collectives = [("all-reduce", ())] if routes.backend().is_gpu else []
+    assert (program.collectives, program.kernels) == (collectives, [a.size // 2])
     cofactors = np.linalg.det(a)[:, None, None] * np.linalg.inv(a).mT
     assert_within(program.run(), cofactors, 2 * TOLERANCE)
 

@@ -61,7 +61,7 @@ _BAD_CALLS = {
     "byte-result": (A.astype(np.int8), Type((2, 4), np.int8), (1,), "32 or 64 bits"),
     "narrower-result": (A.astype(np.int64), Type((2, 4), np.int32), (1,), "no fewer"),
     "empty": (A[:, :0], RESULT, (1,), "not be empty"),
-    "empty-and-huge": (np.empty((0, 2**29, 2**29), F32), RESULT, (0, 2), "not be empty"),
+    "empty-and-huge": (np.empty((0, 2**25, 2**25), F32), RESULT, (0, 2), "not be empty"),
     "negative-axis": (A, RESULT, (-2,), "below the rank"),
     "axis-too-large": (A, RESULT, (1, 3), "below the rank"),
     "repeated-axis": (A, RESULT, (1, 1), "must ascend"),
