@@ -1,5 +1,6 @@
 """The benchmark runs, and would notice a wrong result. Nothing here depends on a time."""
 
+import argparse
 import dataclasses
 import sys
 
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 from fresh_python import python
 
-from jax_rocm_ext._cli import main
+from jax_rocm_ext._cli import bench, main
 from jax_rocm_ext._cli.benchmark import (
     det_rows,
     det_targets,
@@ -41,6 +42,14 @@ def test_a_first_call_is_traced_anew_each_time():
     )
     assert len(traces) >= 2
     assert result.over_floor is None
+
+
+@pytest.mark.parametrize("operation", [*bench._OPERATIONS, "harm"])
+def test_every_operation_has_quick_rows(operation):
+    parser = argparse.ArgumentParser()
+    bench.add_arguments(parser)
+    options = parser.parse_args(["--quick", "--op", operation])
+    assert list(bench._wanted_rows(options, on_gpu=False)) == [operation]
 
 
 def test_filters_that_match_nothing_are_an_error(capsys):

@@ -30,6 +30,8 @@ from jax_rocm_ext._cli.benchmark import (
     unpad_targets,
     unpad_tracing,
 )
+from jax_rocm_ext._cli.benchmark.harm import search
+from jax_rocm_ext._cli.benchmark.harm.program import Program
 from jax_rocm_ext._cli.benchmark.machine import Machine
 from jax_rocm_ext._cli.benchmark.measure import Result, WrongResultError, measure
 from jax_rocm_ext._core import devices, stored
@@ -48,16 +50,19 @@ _OPERATIONS = {
     "enable": (enable_rows, enable_targets, enable_rows.preamble),
     "first-call": (first_call_rows, first_call_targets, first_call_rows.preamble),
 }
+# It has programs in place of rows, and runs only when it is named.
+_HARM = "harm"
 
 Results = dict[str, dict[Any, Result]]  # by operation and row
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     kinds = [kind for table, _, _ in _OPERATIONS.values() for kind in table.KINDS]
+    kinds = list(dict.fromkeys([*kinds, *search.KINDS]))
     dtypes = sorted({*det_rows.DTYPES, *sum_rows.DTYPES})
     rows = parser.add_argument_group("rows").add_argument
     rows("--quick", action="store_true", help="fewer rows and fewer calls")
-    rows("--op", nargs="+", choices=_OPERATIONS, help="only these operations")
+    rows("--op", nargs="+", choices=[*_OPERATIONS, _HARM], help="only these operations")
     rows("--kind", nargs="+", choices=kinds, metavar="KIND", help="only these of %(choices)s")
     rows("--dtype", nargs="+", choices=dtypes, metavar="TYPE", help="only these of %(choices)s")
     rows("--n", nargs="+", type=int, help="only the rows of these matrix sizes")
@@ -70,6 +75,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     rows("--layout", nargs="+", choices=conv_rows.LAYOUTS, help="only these places of the channels")
     rows("--sweep", action="store_true", help="add shapes to sum, or to --op conv")
+
+    harm = parser.add_argument_group("programs of --op harm").add_argument
+    harm("--program", nargs="+", help="only these: numbers, ranges such as 1-50, names, or named")
+    harm("--seed", type=int, help="draws other programs for the same numbers; by default 0")
 
     rivals = parser.add_argument_group("rivals").add_argument
     rivals("--no-stock", action="store_true", help="leave stock JAX out")
@@ -87,7 +96,8 @@ def _is_wanted(row: Any, options: argparse.Namespace) -> bool:
     layer, layout = (row.name, row.layout) if isinstance(row, conv_rows.Row) else (None, None)
     values = {"kind": row.kind, "dtype": row.dtype, "n": n, "layer": layer, "layout": layout}
     filters = [(value, getattr(options, name)) for name, value in values.items()]
-    if options.quick and not any(allowed for _, allowed in filters):
+    is_shortened = options.quick and not isinstance(row, Program)  # which come in a short list
+    if is_shortened and not any(allowed for _, allowed in filters):
         return row.is_headline and row.dtype == "float32"
     if options.quick and not options.kind and row.kind == "sum-squares":
         return False
@@ -105,10 +115,20 @@ def _wanted_rows(options: argparse.Namespace, on_gpu: bool) -> dict[str, list[An
         "first-call": list(first_call_rows.rows()),
     }
     names = options.op or (["sum"] if options.sweep else _OPERATIONS)
+    if _HARM in names:
+        every_row[_HARM] = list(search.programs(options.program, options.seed or 0, options.quick))
     wanted = {name: [row for row in every_row[name] if _is_wanted(row, options)] for name in names}
     if not any(wanted.values()):
         raise console.UserError("no row of the benchmark matches these filters")
     return {name: rows for name, rows in wanted.items() if rows}
+
+
+def _check_harm(options: argparse.Namespace) -> None:
+    if _HARM not in (options.op or ()):
+        if options.program or options.seed is not None:
+            raise console.UserError("--program and --seed choose programs, so they need --op harm")
+    elif options.no_stock:
+        raise console.UserError("--op harm compares with stock JAX, so leave out --no-stock")
 
 
 def _check_files(options: argparse.Namespace) -> None:
@@ -180,12 +200,16 @@ def _publish(
 
 def run(options: argparse.Namespace) -> int:
     """Fails if a result is wrong. A missed target is reported, but depends on the machine."""
+    _check_harm(options)
     _check_files(options)
+    if _HARM in (options.op or ()):
+        search.widen_thread_pool()
     previous = options.compare and records.read(options.compare)
     machine = Machine(setting.default_device())
     wanted = _wanted_rows(options, machine.is_gpu)
+    programs = wanted.pop(_HARM, None)
 
-    torch = None if options.no_torch else pytorch.load(machine.is_gpu)
+    torch = None if options.no_torch or not wanted else pytorch.load(machine.is_gpu)
     budget = _QUICK_BUDGET if options.quick else _GPU_BUDGET if machine.is_gpu else _CPU_BUDGET
     described = _setting(machine, torch)
     print(", ".join(f"{name}: {value}" for name, value in described.items()))
@@ -196,5 +220,8 @@ def run(options: argparse.Namespace) -> int:
     is_right = all(len(results[name]) == len(rows) for name, rows in wanted.items())
     if "unpad" in wanted and not (options.kind or options.quick):
         is_right &= unpad_tracing.run()
+    if programs:
+        results[_HARM], are_right = search.run(programs, lists_all=bool(options.program))
+        is_right &= are_right
     _publish(options, records.Run(described, records.of(results)), previous, results)
     return 0 if is_right and setting.backend_of(machine.device).module else 1

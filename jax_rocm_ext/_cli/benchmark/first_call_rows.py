@@ -46,7 +46,10 @@ class Row:
     name: str
     kind: str = "first-call"
     dtype: str = "float32"
-    is_headline: bool = False
+
+    @property
+    def is_headline(self) -> bool:
+        return self.name in ("slogdet, n = 8", "a larger sum", "conv")
 
     def __str__(self) -> str:
         return f"{self.kind:12}{self.dtype:9}{self.name:24}"

@@ -38,8 +38,8 @@ class Target(Generic[Row]):
         return [figure / unit for figure, unit in pairs if figure is not None and unit is not None]
 
 
-def _cells(*cells: str) -> str:
-    return "".join(f"{cell:>10}" for cell in cells)
+def cells(*texts: str) -> str:
+    return "".join(f"{text:>10}" for text in texts)
 
 
 def number(value: float | None, scale: float = 1.0) -> str:
@@ -68,24 +68,24 @@ def print_heading(machine: Machine, limits: str, row_heading: str, by_hand: bool
     """A program that is rewritten by hand takes PyTorch's columns."""
     print(f"\n{limits}\n")
     rival, ratio = ("by hand", "/ by hand") if by_hand else ("torch", "x torch")
-    times = _cells("ours", "stock", rival, "floor")
-    ratios = _cells("x stock", ratio, "/ floor") + (_cells("of copy") if machine.is_gpu else "")
+    times = cells("ours", "stock", rival, "floor")
+    ratios = cells("x stock", ratio, "/ floor") + (cells("of copy") if machine.is_gpu else "")
     print(row_heading + times + ratios, flush=True)
 
 
 def print_row(label: str, result: Result, machine: Machine) -> None:
     times = (result.ours, result.stock, result.by_hand or result.torch, result.floor or None)
     ratios = (result.times_stock, result.over_by_hand or result.times_torch, result.over_floor)
-    line = _cells(*(number(seconds, 1e3) for seconds in times), *map(number, ratios))
+    line = cells(*(number(seconds, 1e3) for seconds in times), *map(number, ratios))
     if machine.is_gpu and result.memory:
-        line += _cells(f"{result.bandwidth_share:.0%}")
+        line += cells(f"{result.bandwidth_share:.0%}")
     console.say(label + line)
 
 
 def print_targets(targets: Sequence[Target[Row]], results: Mapping[Row, Result]) -> None:
     """Judges each target by the rows that were run, and omits it if there are none."""
     width = max(len(target.title) for target in targets)
-    print(f"\n{'target':{width}}" + _cells("rows", "geo. mean", "worst", "goal"))
+    print(f"\n{'target':{width}}" + cells("rows", "geo. mean", "worst", "goal"))
     for target in targets:
         ratios = target.ratios(results)
         if not ratios:
@@ -94,5 +94,5 @@ def print_targets(targets: Sequence[Target[Row]], results: Mapping[Row, Result])
         judged, scope = (worst, "every row") if target.on_every_row else (mean, "the mean")
         is_met = judged <= target.goal if target.at_most else judged >= target.goal
         verdict = f"met by {scope}" if is_met else "MISSED"
-        figures = _cells(*map(number, (len(ratios), mean, worst, target.goal)))
+        figures = cells(*map(number, (len(ratios), mean, worst, target.goal)))
         print(f"{target.title:{width}}{figures}  {verdict}")

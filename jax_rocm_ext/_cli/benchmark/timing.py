@@ -32,8 +32,9 @@ class Contender:
 class Stopwatch:
     """Collects the samples of one contender. Making it runs the first call, to warm up."""
 
-    def __init__(self, contender: Contender) -> None:
+    def __init__(self, contender: Contender, burst: float = _BURST) -> None:
         self._contender = contender
+        self._burst = burst
         self._calls = 1
         self.samples: list[float] = []
         self.spent = 0.0
@@ -45,7 +46,7 @@ class Stopwatch:
         seconds = self._seconds_a_call()
         self.samples.append(seconds)
         self.spent += seconds * self._calls
-        self._calls = 1 if self._contender.prepare else math.ceil(_BURST / seconds)
+        self._calls = 1 if self._contender.prepare else math.ceil(self._burst / seconds)
 
     @property
     def noise(self) -> float:

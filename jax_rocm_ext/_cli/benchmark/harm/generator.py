@@ -1,0 +1,51 @@
+"""Draws a program: an operation, what makes its operand, and the transformations around both."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from random import Random
+
+import jax.numpy as jnp
+
+from jax_rocm_ext._cli.benchmark.harm import contexts, operations
+from jax_rocm_ext._cli.benchmark.harm.operations import log_uniform, weighted
+from jax_rocm_ext._cli.benchmark.harm.program import Program
+
+# In multiply-adds: of a whole program, of a loop's body, and what a loop has steps enough for.
+_MOST_WORK, _MOST_IN_A_STEP, _WORK_OF_A_LOOP = 6e7, 2e6, 1e6
+
+
+def _with_producer(random: Random, drawn: Program, is_float: bool) -> Program:
+    after_dot = functools.partial(contexts.after_dot, depth=log_uniform(random, 1, 64))
+    producers: list[Callable[[Program], Program]] = [
+        contexts.after_square,
+        contexts.after_index,
+        contexts.after_moveaxis,
+    ]
+    if is_float:
+        producers += [contexts.after_tanh, after_dot]
+    return random.choice(producers)(drawn)
+
+
+def program(seed: int, number: int) -> Program:
+    """Depends on no other number, so that any one can be run again."""
+    random = Random(f"{seed}/{number}")
+    is_looped = random.random() < 0.3
+    size = log_uniform(random, 1, 256) if random.random() < 0.2 else None
+    if is_looped:
+        work = log_uniform(random, 1, _MOST_IN_A_STEP)
+    else:  # where a small program is all dispatch
+        work = max(log_uniform(random, 1, _MOST_WORK) for _ in range(3))
+
+    drawn = operations.draw(random, max(work // (size or 1), 1))
+    is_float = jnp.issubdtype(drawn.dtype, jnp.inexact)
+    if random.random() < 0.5:
+        drawn = _with_producer(random, drawn, is_float)
+    derivatives = {None: 13, contexts.gradient: 5, contexts.second_derivative: 2}
+    if is_float and (derivative := weighted(random, derivatives)):
+        drawn = derivative(drawn)
+    if size:
+        drawn = contexts.mapped(drawn, size, len(drawn.operands) > 1 and random.random() < 0.3)
+    if is_looped:
+        drawn = contexts.looped(drawn, min(max(round(_WORK_OF_A_LOOP / work), 4), 300))
+    return dataclasses.replace(drawn, name=str(number))
