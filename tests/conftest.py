@@ -15,6 +15,8 @@ import numpy as np
 import pytest
 import routes
 
+from jax_rocm_ext._ops.conv import losses
+
 _MARKERS = {
     "executor": "needs the host executor; selected by --executor",
     "gpu": "needs a real GPU",
@@ -150,6 +152,12 @@ def _width(request):
 def _optimisation(request):
     unoptimised = request.node.get_closest_marker("unoptimised") is not None
     jax.config.update("jax_disable_most_optimizations", unoptimised and routes.platform() == "cpu")
+
+
+@pytest.fixture
+def no_least_convolution(monkeypatch):
+    """A CPU's default route takes the kernel even where it loses, so small layers can test it."""
+    monkeypatch.setattr(losses, "LIMITS", losses.NO_LIMITS)
 
 
 @pytest.hookimpl(wrapper=True)

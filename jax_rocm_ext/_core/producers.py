@@ -59,6 +59,20 @@ def _all_in_memory(of_type: ir.Type, program: ir.Module) -> bool:
     return bool(candidates) and all(is_in_memory(value, program) for value in candidates)
 
 
+def name_of(value: ir.Value) -> str:
+    """The name of the value's producer, before any reshapes. An argument's is empty."""
+    if (source := operand_of("stablehlo.reshape", value)) is not None:
+        return name_of(source)
+    owner = value.owner
+    return "" if isinstance(owner, ir.Block) else owner.operation.name
+
+
+def is_nested() -> bool:
+    """Whether the operation that is being lowered lies below the program's outermost level."""
+    parent: Any = ir.InsertionPoint.current.block.owner
+    return not annotations.is_main(parent)
+
+
 def is_arithmetic(value: ir.Value) -> bool:
     """Whether the value is the result of elementwise arithmetic."""
     owner = value.owner

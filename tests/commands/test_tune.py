@@ -76,6 +76,7 @@ def test_a_gpu_takes_a_kernel_that_won(name, file, monkeypatch):
 
 
 @pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.usefixtures("no_least_convolution")
 def test_enable_runs_the_side_that_was_timed_and_explain_agrees(stride, file):
     def layer(x, w):
         return jax.lax.conv_transpose(x, w, (stride,), "SAME")

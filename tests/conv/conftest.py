@@ -26,6 +26,14 @@ def pytest_collection_modifyitems(config, items):
     items[:] = [item for item in items if _applies(item, expects_torch)]
 
 
+@pytest.fixture(autouse=True)
+def _small_layers_stand_for_large_ones(request):
+    """But for the default among all routes, which so covers what a user's small layers get."""
+    given = request.node.callspec.params if hasattr(request.node, "callspec") else {}
+    if given.get("route") != routes.Route(None):
+        request.getfixturevalue("no_least_convolution")
+
+
 @pytest.fixture
 def torch():
     torch = importlib.import_module("torch")

@@ -15,6 +15,7 @@ import jax_rocm_ext as jrx
 MARKS = [
     pytest.mark.about_jax,
     pytest.mark.unoptimised,
+    pytest.mark.usefixtures("no_least_convolution"),
     pytest.mark.skipif(routes.platform() != "cpu", reason="a GPU has other routes"),
 ]
 

@@ -13,6 +13,7 @@ from jax.sharding import PartitionSpec as P
 from jaxlib import _jax
 
 import jax_rocm_ext as jrx
+from jax_rocm_ext._ops.conv import losses
 
 from .programs import compiled, line
 
@@ -40,6 +41,7 @@ def step(a, terms, x, w, cotangent):
 
 
 def main(port, index):
+    losses.LIMITS = losses.NO_LIMITS
     join(port, index)
     assert (jax.device_count(), jax.local_device_count()) == (4, 2)
 

@@ -14,7 +14,11 @@ from jax.sharding import PartitionSpec as P
 
 from .programs import AUTO, EXPLICIT, Program, both_axis_types, compiled, line, mesh, placed
 
-pytestmark = [pytest.mark.no_kernel, pytest.mark.unoptimised]
+pytestmark = [
+    pytest.mark.no_kernel,
+    pytest.mark.unoptimised,
+    pytest.mark.usefixtures("no_least_convolution"),
+]
 
 BOTH = ("x", "y")
 LAYER = Layer(size=(12,), taps=(3,), strides=(2,), inputs=6, outputs=10, batch=8)

@@ -27,6 +27,7 @@ def _layer(*arrays):
 
 
 @both_axis_types
+@pytest.mark.usefixtures("no_least_convolution")
 def test_sharded_batch_takes_the_kernels(axis_type):
     terms = exact((8, 4096, 4), "float32")
     a = np.triu(exact((8, 4, 4), "float32"), 1) + 8 * np.eye(4, dtype=np.float32)
@@ -51,3 +52,13 @@ def test_sharded_weights_stay_stock():
     with jrx.enabled():
         ours = compiled(_layer, *operands)
     assert (ours.collectives, ours.kernels) == (stock.collectives, [])
+
+
+@both_axis_types
+def test_small_direct_call_needs_one_all_reduce_too(axis_type):
+    operands = map(placed, ARRAYS, [line(axis_type)] * 3, (P("x"), P(), P("x")))
+    program = compiled(functools.partial(result_and_gradients, LAYER), *operands)
+    assert (program.kernels, program.collectives) == ([], [("all-reduce", ARRAYS[1].shape)])
+    expected = oracle.result_and_gradients(LAYER, *ARRAYS)
+    for result, right in zip(program.run(), expected, strict=True):
+        assert_same(result, np.float32(right))

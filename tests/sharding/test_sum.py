@@ -74,10 +74,14 @@ def test_gradient_stays_sharded(axis_type):
     ],
     ids=["batch", "not-the-batch", "weights", "explicit"],
 )
-def test_result_of_a_dot_costs_what_it_does_in_stock(axis_type, specs, shards):
+def test_stored_result_of_a_dot_costs_what_it_does_in_stock(axis_type, specs, shards):
     x, w = A[..., :4], A[0, :4]
     operands = (placed(a, mesh(axis_type), spec) for a, spec in zip((x, w), specs, strict=True))
-    ours, stock = _ours_and_stock(lambda library, x, w: _sums(library, x @ w), *operands)
+
+    def sums(library, x, w):
+        return _sums(library, jax.lax.optimization_barrier(x @ w))
+
+    ours, stock = _ours_and_stock(sums, *operands)
     assert set(ours.collectives) == set(stock.collectives)
     assert ours.traffic <= stock.traffic
     assert ours.kernels == ([A.size // shards] * len(AXES) if shards else [])

@@ -25,9 +25,32 @@ def test_large_argument_takes_the_kernel():
     assert _lowered(lambda a: jrx.sum(a, 1), LARGE).count(routes.SUM_TARGET) == 1
 
 
-def test_result_of_a_dot_takes_the_kernel():
-    weights = jax.ShapeDtypeStruct((3, 3), np.float32)
-    assert routes.SUM_TARGET in _lowered(lambda a, w: jrx.sum(a @ w, 1), LARGE, weights)
+_OLD_XLA = jax.__version_info__ < (0, 11)
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "shape", "dtype", "axis"),
+    [
+        ("kernel", jax.lax.sort, (8, 2**14, 3), "float32", 1),
+        ("dot", lambda a: a @ a[0, :3], (8, 2**14, 3), "float32", 1),
+        ("kernel" if _OLD_XLA else "dot", lambda a: a[:, :8] @ a, (8, 2**15), "float32", 0),
+        ("slices", jnp.square, (2**14, 3, 4), "bfloat16", 1),
+        ("fused", jnp.square, (2**14, 3, 7), "bfloat16", 1),
+        ("slices" if _OLD_XLA else "fused", jnp.square, (3, 2**15), "float32", 0),
+        ("fused", jnp.transpose, (3, 2**15), "float32", 1),
+        ("fused", jnp.square, (2**15, 3), "int32", 1),
+        ("fused", jnp.square, (2**8, 2**10), "int32", 1),
+        ("kernel", lambda a: a > 0, (2**8, 2**10), "float32", 1),
+        ("kernel", jnp.asarray, (2**8, 2**10), "float32", 1),
+        ("xla-cpu", jnp.asarray, (2**10, 2**10), "float32", 1),
+        ("kernel", jnp.asarray, (2**17, 8), "float32", 1),
+        ("xla-cpu", jnp.asarray, (2**17, 8), "int32", 1),
+    ],
+)
+def test_route_on_a_cpu(name, make, shape, dtype, axis):
+    operand = jax.ShapeDtypeStruct(shape, dtype)
+    (row,) = jrx.explain(lambda a: jrx.sum(make(a), axis), operand, platform="cpu")
+    assert row.route == name
 
 
 def test_dot_that_contracts_nothing_stays_fused():

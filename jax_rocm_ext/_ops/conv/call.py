@@ -24,6 +24,7 @@ class Call:
     export: bool
     pieces: int  # of the batch, so that no piece lies on two devices
     partitioned: bool  # XLA may split more than the batch and the instances
+    is_nested: bool  # in a loop or a branch, or in an inner `jit`, which either may call
 
     def sizes(self, role: Role) -> Shape:
         return self.geometry.sizes(role, self.shapes[role])

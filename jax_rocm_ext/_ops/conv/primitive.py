@@ -14,7 +14,7 @@ from jax import Array
 from jax.core import ShapedArray
 from jax.interpreters import ad, batching, mlir
 
-from jax_rocm_ext._core import compat, lowering, routing
+from jax_rocm_ext._core import compat, lowering, producers, routing
 from jax_rocm_ext._core.compat import Primitive
 from jax_rocm_ext._core.routing import Implementation
 from jax_rocm_ext._ops.conv import mapping, native, placement
@@ -97,6 +97,7 @@ def describe(
         precision,
         compat.is_export(ctx),
         *placement.pieces_of_batch(ctx, geometry, avals),
+        producers.is_nested(),
     )
 
 

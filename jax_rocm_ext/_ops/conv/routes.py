@@ -7,7 +7,7 @@ from jax import Array
 
 from jax_rocm_ext._core import backends, dtypes, routing
 from jax_rocm_ext._core.routing import Route, ShapeClass
-from jax_rocm_ext._ops.conv import plain
+from jax_rocm_ext._ops.conv import losses, plain
 from jax_rocm_ext._ops.conv.call import Call
 from jax_rocm_ext._ops.conv.geometry import ROLES, Role, operand_roles
 
@@ -15,7 +15,7 @@ from jax_rocm_ext._ops.conv.geometry import ROLES, Role, operand_roles
 _WIDE = 16
 # A GPU thread sums up to 16 results over all their taps, so fewer than these leave most of it idle.
 _LONG_SUM, _FEW_SUMS = 512, 1 << 20
-# The vendors' libraries index with 32 bits.
+# The vendors' libraries index with 32 bits, and so does XLA on a CPU.
 _LIBRARY_LIMIT = 1 << 31
 _MAX_REACH = 1 << 59  # as in csrc/plan/conv.h
 # Each phase is a convolution for XLA to compile.
@@ -27,6 +27,22 @@ def _plain(call: Call, first: Array, second: Array) -> list[Array]:
     is_strided = call.result == "fine" and 1 < math.prod(call.geometry.strides) <= _MAX_PHASES
     form = plain.by_phases if is_strided and call.platform == "cpu" else plain.whole
     return (plain.like_stock if call.partitioned else form)(call, first, second)
+
+
+def _as_stock(call: Call, first: Array, second: Array) -> list[Array]:
+    """JAX has no transposed convolution with groups, and its gradient would spread a NaN."""
+    has_groups = call.geometry.groups > 1 or call.instances
+    return (plain.whole if has_groups else plain.like_stock)(call, first, second)
+
+
+def _lost_on_a_cpu(
+    name: str, when: str, reason: str, is_lost: Callable[[Call], bool]
+) -> Route[Call]:
+    def matches(call: Call) -> bool:
+        fits_xla = backends.routes_as_cpu(call.platform) and call.reach < _LIBRARY_LIMIT
+        return fits_xla and is_lost(call)
+
+    return Route(name, f"On a CPU, {when}", reason, matches, _as_stock, preferred=True)
 
 
 def _has_kernel(call: Call) -> bool:
@@ -97,6 +113,38 @@ ROUTES: tuple[Route[Call], ...] = (
         lambda call: call.partitioned,
         plain.like_stock,
         preferred=True,
+    ),
+    _lost_on_a_cpu(
+        "small",
+        f"less work for XLA than {losses.LIMITS.work:,} multiply-adds of a wide layer",
+        "the convolution is too small to repay a call",
+        losses.is_small,
+    ),
+    _lost_on_a_cpu(
+        "few-positions",
+        f"one group and under {losses.LIMITS.positions} positions, or few channels and hundreds of "
+        "taps with few positions for each",
+        "the weights are used too seldom to repay packing them",
+        losses.has_few_positions,
+    ),
+    _lost_on_a_cpu(
+        "mostly-padding",
+        f"one group, and a source with under {losses.LIMITS.overlap} elements a tap",
+        "the kernel would multiply little but padding",
+        losses.is_mostly_padding,
+    ),
+    _lost_on_a_cpu(
+        "pointwise",
+        f"one tap, with under {losses.LIMITS.channels} channels on a side or one a group",
+        "XLA makes a thin matrix product of it, or scales the channels",
+        losses.is_thin_product,
+    ),
+    _lost_on_a_cpu(
+        "few-channels",
+        f"the gradient of weights with under {losses.LIMITS.channels} pairs of channels; or under "
+        f"{losses.LIMITS.products} weights, in float64 or in a loop, a branch or an inner `jit`",
+        "few channels leave the kernel's vectors empty, and XLA fills its own along space",
+        losses.has_idle_lanes,
     ),
     Route(
         "library",

@@ -17,6 +17,7 @@ class Call:
     pieces: tuple[int, ...]  # along each axis, so that no piece lies on two devices
     partitioned: bool  # XLA may split the operand in a way that the pieces do not follow
     in_memory: bool  # the operand is stored whether or not a kernel reads it
+    producer: str  # the operation that makes the operand, such as "stablehlo.transpose"
 
     @property
     def size(self) -> int:

@@ -61,8 +61,10 @@ def describe(
     in_memory = producers.is_in_memory(a, ctx.module_context.module)
     pieces, partitioned = _pieces(ctx, a, in_memory)
     shape = tuple(size // count for size, count in zip(aval.shape, pieces, strict=True))
-    export = compat.is_export(ctx)
-    return Call(platform, shape, axes, aval.dtype, dtype, export, pieces, partitioned, in_memory)
+    export, producer = compat.is_export(ctx), producers.name_of(a)
+    return Call(
+        platform, shape, axes, aval.dtype, dtype, export, pieces, partitioned, in_memory, producer
+    )
 
 
 def _pieces(

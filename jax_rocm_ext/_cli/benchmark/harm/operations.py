@@ -89,8 +89,8 @@ def _layer(kind: str, random: Random, work: int) -> Program:
     is_transposed = kind == "conv-transpose" or (groups > 1 and random.random() < 0.2)
     padding, layout = random.choice(("SAME", "VALID")), weighted(random, {"last": 2, "first": 1})
 
-    # Stock multiplies the zeros between strides, and is slow with few channels.
-    positions = work / (groups * max(inputs, 4) * max(outputs, 4) * (taps * stride) ** rank)
+    # Stock multiplies the zeros between strides and between groups, and is slow with few channels.
+    positions = work / (groups**2 * max(inputs, 4) * max(outputs, 4) * (taps * stride) ** rank)
     batch = log_uniform(random, 1, min(positions, 64)) if random.random() < 0.7 else 1
     size = max(round((positions / batch) ** (1 / rank)), 1)
     if not is_transposed:

@@ -1,0 +1,102 @@
+"""The convolutions in which the CPU kernel loses to XLA.
+
+The kernel pays for a call, for each weight that it packs, and for each position that it visits.
+XLA has two ways. Usually it gathers patches for a matrix product. In float64, and for most layouts
+in a loop's body, it emits plain loops instead, which are vectorised along space and so suit few
+channels. `bench --op harm` searches for calls that these bounds misjudge.
+"""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from jax_rocm_ext._ops.conv.call import Call
+from jax_rocm_ext._ops.conv.geometry import operand_roles
+
+
+@dataclasses.dataclass(frozen=True)
+class Limits:
+    """The least that repays the kernel."""
+
+    work: int = 1 << 20  # XLA's multiply-adds at its full speed, against the call
+    positions: int = 16  # uses of a weight, against packing it
+    products: int = 41  # at a position, against visiting it
+    channels: int = 16  # to fill vectors
+    overlap: float = 0.25  # the source's size over the taps, against multiplying its padding
+
+
+LIMITS = Limits()
+NO_LIMITS = Limits(0, 0, 0, 0, 0)  # for tests, whose layers are small
+
+# With few channels, XLA's product is fastest for sums this long, and a tap needs more uses.
+_MANY_TAPS, _POSITIONS_A_TAP = 256, 4
+# With fewer channels than this, XLA is at least so many times slower.
+_XLA_LANES, _SLOWDOWN = 8, 8
+# Of the zeros that a longer stride stands for, XLA skips many.
+_MOST_WASTE = 4
+
+
+def _taps(call: Call) -> int:
+    return math.prod(call.space("weights"))
+
+
+def _positions(call: Call) -> int:
+    """Of the coarse array, in one instance and one piece of the batch."""
+    return call.sizes("coarse")[0] // call.pieces * math.prod(call.space("coarse"))
+
+
+def _waste(call: Call) -> int:
+    """XLA's multiply-adds over the kernel's. It multiplies zeros between strides and groups."""
+    strides, groups = math.prod(call.geometry.strides), call.geometry.groups
+    return {"coarse": 1, "fine": strides, "weights": strides * groups}[call.result]
+
+
+def _has_few_channels(call: Call, waste: int = 1) -> bool:
+    pairs = call.channels("coarse") * call.channels("fine") * waste
+    return call.geometry.groups == 1 and not call.instances and pairs < LIMITS.channels
+
+
+def _suits_xla(call: Call) -> bool:
+    """Whether it runs at full speed, in a matrix product or in plain loops."""
+    is_wide = min(call.channels("coarse"), call.channels("fine")) >= _XLA_LANES
+    is_product = is_wide and call.geometry.rank < 3
+    return call.geometry.groups == 1 and (is_product or call.dtype == np.float64)
+
+
+def is_small(call: Call) -> bool:
+    work = math.prod(call.instances) * _positions(call) * math.prod(call.shapes["weights"])
+    return work * _waste(call) * (1 if _suits_xla(call) else _SLOWDOWN) < LIMITS.work
+
+
+def has_few_positions(call: Call) -> bool:
+    is_long = _has_few_channels(call) and _taps(call) >= _MANY_TAPS
+    if is_long and _positions(call) < _POSITIONS_A_TAP * _taps(call):
+        return True
+    uses = _positions(call) * min(_waste(call), _MOST_WASTE)
+    return call.geometry.groups == 1 and uses < LIMITS.positions
+
+
+def is_mostly_padding(call: Call) -> bool:
+    """XLA then lets the source and the weights change places."""
+    if call.result == "weights" or _waste(call) > 1:
+        return False
+    source, _ = operand_roles(call.result)
+    return call.geometry.groups == 1 and math.prod(call.space(source)) < LIMITS.overlap * _taps(
+        call
+    )
+
+
+def is_thin_product(call: Call) -> bool:
+    """With one tap, XLA makes a matrix product of one group, and scales channels elementwise."""
+    narrow, wide = sorted((call.channels("coarse"), call.channels("fine")))
+    is_simplified = call.geometry.groups == 1 or wide == 1
+    return _taps(call) == _waste(call) == 1 and is_simplified and narrow < LIMITS.channels
+
+
+def has_idle_lanes(call: Call) -> bool:
+    if call.result == "weights":
+        return _has_few_channels(call, min(_waste(call), _MOST_WASTE))
+    may_be_plain_loops = call.is_nested or call.dtype == np.float64
+    products = math.prod(call.shapes["weights"]) * _waste(call)
+    return may_be_plain_loops and products < LIMITS.products
