@@ -1,5 +1,6 @@
 """The files that users keep: JSON objects that name their format and its version."""
 
+import collections
 import dataclasses
 import json
 import os
@@ -13,6 +14,15 @@ class FileError(Exception):
     """A file cannot be read or written. The message names it."""
 
 
+class Object(dict[str, Any]):
+    """A JSON object. Of a key that is `repeated` in the file, the last value holds."""
+
+    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
+        super().__init__(pairs)
+        counts = collections.Counter(key for key, _ in pairs)
+        self.repeated = [key for key, count in counts.items() if count > 1]
+
+
 @dataclasses.dataclass(frozen=True)
 class Format:
     """Every release reads every earlier version of a format."""
@@ -20,14 +30,15 @@ class Format:
     name: str
     version: int
 
-    def read(self, path: Path) -> dict[str, Any]:
+    def read(self, path: Path) -> Object:
         try:
-            content = json.loads(path.read_bytes())  # which knows byte-order marks
+            # From bytes, `loads` knows byte-order marks.
+            content = json.loads(path.read_bytes(), object_pairs_hook=Object)
         except OSError as error:
             raise FileError(f"cannot read {path}: {error.strerror}") from None
         except (ValueError, RecursionError) as error:
             raise self.damaged(path, str(error)) from None
-        if not isinstance(content, dict) or content.get("format") != self.name:
+        if not isinstance(content, Object) or content.get("format") != self.name:
             raise self.damaged(path, f'it has no "format": "{self.name}"')
         version = content.get("version")
         if type(version) is not int or version < 1:
@@ -44,7 +55,12 @@ class Format:
         write_atomically(path, json.dumps(header | content, indent=2, allow_nan=False) + "\n")
 
     def damaged(self, path: Path, reason: str) -> FileError:
-        return FileError(f"{path} is not a valid {self.name} file: {reason}")
+        return FileError(f"{path} is not a valid {self.name} file: {printable(reason)}")
+
+
+def printable(text: object) -> str:
+    """JSON can hold half of a surrogate pair, which no terminal or file takes."""
+    return str(text).encode(errors="backslashreplace").decode()
 
 
 def write_atomically(path: Path, text: str) -> None:

@@ -76,6 +76,30 @@ def test_comparison_points_out_new_rows_and_other_settings():
     assert "differ in jax: 2 now, and 1 before" in text
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "printed"),
+    [
+        pytest.param("0.00125", str(10**308), "faster", id="largest-time"),
+        ("0.00125", "5e-324", "SLOWER"),
+        pytest.param("0.03", str(10**308), "0.80", id="largest-noise"),
+        ('"0.10.2"', '"\\ud800"', "and \\ud800 before"),
+    ],
+)
+def test_whatever_is_read_can_be_compared(old, new, printed, seconds, tmp_path, capsys):
+    saved, table = tmp_path / "run.json", tmp_path / "change.md"
+    saved.write_text(VERSION_1.read_text().replace(old, new, 1))
+    assert main(["bench", *FILTERS, "--compare", str(saved), "--markdown", str(table)]) == 0
+    assert printed in capsys.readouterr().out
+    assert printed in table.read_text()
+
+
+def test_comparison_points_out_a_row_that_was_saved_twice():
+    twice = records.Run({}, run_of(4, 0).records + run_of(2, 0).records)
+    text = comparison.as_text(run_of(1, 0), twice)
+    assert "0.50" in text
+    assert "has a 2 times" in text
+
+
 def test_noise_is_the_spread_between_the_quartiles():
     watch = timing.Stopwatch(timing.Contender(lambda: None))
     watch.samples = [9, 10, 11, 1000, 1]
@@ -101,6 +125,9 @@ def test_version_1_reads_whole_however_an_editor_saved_it(encoding, tmp_path):
         ("0.00125", "0", "row 1"),
         ("0.00125", "NaN", "row 1"),
         ("0.00125", '"fast"', "row 1"),
+        pytest.param("0.00125", str(10**400), 'to 1e308 for "ours"', id="huge-time"),
+        pytest.param("0.03", str(10**400), 'to 1e308 for "noise"', id="huge-noise"),
+        pytest.param("0.00125", "9" * 5000, "not a valid", id="more-digits-than-python-reads"),
     ],
 )
 def test_a_damaged_file_is_an_error_that_names_it(old, new, message, tmp_path, capsys):

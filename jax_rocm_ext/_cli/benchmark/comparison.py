@@ -1,9 +1,11 @@
 """Sets a run beside an earlier one."""
 
+import collections
 from collections.abc import Iterator
 
 from jax_rocm_ext._cli.benchmark.records import Record, Run
 from jax_rocm_ext._cli.benchmark.report import number
+from jax_rocm_ext._core.stored import printable
 
 # Two runs differ by this much even when the calls within each agree.
 _LEAST_NOISE = 0.05
@@ -32,7 +34,11 @@ def _notes(current: Run, previous: Run) -> Iterator[str]:
     yield "The ratio is the current time over the previous. Changes beyond the noise are marked."
     for name, value in current.setting.items():
         if (before := previous.setting.get(name, "unknown")) != value:
-            yield f"The runs differ in {name}: {value} now, and {before} before."
+            yield f"The runs differ in {name}: {value} now, and {printable(before)} before."
+    counts = collections.Counter((record.operation, record.row) for record in previous.records)
+    for record in current.records:
+        if (count := counts[record.operation, record.row]) > 1:
+            yield f"The previous run has {record.row} {count} times, of which the last is compared."
 
 
 def as_text(current: Run, previous: Run) -> str:

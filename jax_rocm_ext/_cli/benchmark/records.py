@@ -1,7 +1,8 @@
 """The results of a run, as `--json` stores them and `--compare` reads them."""
 
 import dataclasses
-import math
+import reprlib
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -49,14 +50,18 @@ def write(path: Path, run: Run) -> None:
 
 
 def _is_number(value: Any) -> bool:
-    return type(value) in (int, float) and 0 <= value < math.inf
+    """JSON's integers have no bound, and arithmetic with one beyond the floats raises."""
+    return type(value) in (int, float) and 0 <= value <= sys.float_info.max
 
 
-def _is_record(row: Any) -> bool:
+def _fault_in(row: Any) -> str | None:
     match row:
-        case {"operation": str(), "row": str(), "seconds": dict(seconds), "noise": noise}:
-            return bool(seconds.get("ours")) and all(map(_is_number, [*seconds.values(), noise]))
-    return False
+        case {"operation": str(), "row": str(), "seconds": {"ours": ours} as times, "noise": noise}:
+            for name, value in [*times.items(), ("noise", noise)]:
+                if not _is_number(value):
+                    return f'needs a number from 0 to 1e308 for "{name}", not {reprlib.repr(value)}'
+            return None if ours else 'needs a time above 0 for "ours"'
+    return 'needs "operation", "row", "noise", and "seconds" with "ours"'
 
 
 def read(path: Path) -> Run:
@@ -65,9 +70,7 @@ def read(path: Path) -> Run:
     if not isinstance(setting, dict) or not isinstance(rows, list):
         raise _FORMAT.damaged(path, 'it needs an object "setting" and a list "rows"')
     for number, row in enumerate(rows, 1):
-        if not _is_record(row):
-            raise _FORMAT.damaged(
-                path, f'row {number} needs "operation", "row", "noise", and "seconds" with "ours"'
-            )
+        if fault := _fault_in(row):
+            raise _FORMAT.damaged(path, f"row {number} {fault}")
     fields = [field.name for field in dataclasses.fields(Record)]
     return Run(setting, [Record(*(row[name] for name in fields)) for row in rows])
