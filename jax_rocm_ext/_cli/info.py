@@ -2,9 +2,11 @@
 
 import argparse
 import collections
+import os
 from types import ModuleType
 
 import jax
+from jax import Device
 
 from jax_rocm_ext._cli import setting
 from jax_rocm_ext._cli.console import UserError
@@ -58,18 +60,29 @@ def describe(platform: str) -> dict[str, str]:
     return {"Status": f"not active: {problem}" if problem else "active", "Devices": listed} | facts
 
 
+def _tuning(device: Device) -> list[str]:
+    """What holds for this device, and then what was perhaps meant to."""
+    file = tuning.path()
+    if not os.path.exists(file):
+        return [f"none, as there is no {file}"]
+    try:
+        tunings = tuning.read(file)
+    except stored.FileError as error:
+        return [f"ignored: {error}"]
+    slips = list(tuning.slips_in(tunings, device))
+    if count := len(tuning.winners_in(tunings, device).keys() & set(tuning.CLASSES)):
+        return [f"{count} {'class' if count == 1 else 'classes'} in {file}", *slips]
+    entries = [f"it has {model!r}, jax {each!r}" for model in tunings for each in tunings[model]]
+    return [f"none for this device and JAX in {file}", *(slips or entries)]
+
+
 def _default_device() -> tuple[dict[str, str], bool]:
     """Its description, and whether it has kernels."""
     try:
         device = setting.default_device()
     except UserError as error:
         return {"Problem": str(error)}, False
-    try:
-        classes = len(tuning.winners_in(tuning.read(tuning.path()), device))
-        tuned = f"{classes} classes in" if classes else "none for this device and JAX in"
-        tuned += f" {tuning.path()}"
-    except stored.FileError as error:
-        tuned = f"ignored: {error}"
+    tuned = f"\n{'':22}".join(_tuning(device))
     facts = {"Model": devices.model_of(device), "Kernels": setting.kernels_of(device)}
     return facts | {"Tuning": tuned}, setting.backend_of(device).module is not None
 

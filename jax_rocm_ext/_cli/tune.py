@@ -3,6 +3,7 @@
 import argparse
 import functools
 import statistics
+import sys
 
 import jax
 import numpy as np
@@ -60,9 +61,12 @@ def run(options: argparse.Namespace) -> int:
         print(f"{devices.model_of(device)} has no kernels to tune: {backend.problem}")
         return 1
     try:
-        winners = tuning.winners_in(tuning.read(tuning.path()), device)
+        tunings = tuning.read(tuning.path())
     except stored.FileError as error:
         raise console.UserError(f"{error}. Mend the file or delete it.") from None
+    for slip in tuning.slips_in(tunings, device):
+        print(f"In {tuning.path()}, {slip}.", file=sys.stderr)
+    winners = tuning.winners_in(tunings, device)
     if not options.dry_run:
         _make_folder()
 

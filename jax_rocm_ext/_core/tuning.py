@@ -1,10 +1,12 @@
 """What `python -m jax_rocm_ext tune` found: by device and JAX version, each class's faster side."""
 
+import difflib
 import functools
 import os
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import jax
 from jax import Device
@@ -17,9 +19,20 @@ Tunings = dict[str, dict[str, Winners]]  # by device, then by JAX version
 
 _FORMAT = stored.Format("jax_rocm_ext tuning", 1)
 
+# The classes of shapes that a file may name. Each operation's `routes.py` says what they hold.
+CLASSES = (
+    *(f"det/{orders}" for orders in ("n1-2", "n3-8", "n9-32", "n33-up")),
+    *(f"sum/{layout}" for layout in ("short", "rows", "narrow-columns", "wide-columns")),
+    *(
+        f"conv/{layer}/{result}"
+        for layer in ("wide", "thin", "depthwise", "grouped")
+        for result in ("coarse", "fine", "weights")
+    ),
+)
+
 
 class TuningWarning(RuntimeWarning):
-    """The tuning file is damaged, so the default routes are taken."""
+    """The tuning file is damaged or part of it has no effect, so default routes are taken."""
 
 
 def path() -> Path:
@@ -45,11 +58,35 @@ def read(file: Path) -> Tunings:
             for name, side in entries(classes, version):
                 if side not in ("native", "xla"):
                     raise _FORMAT.damaged(file, f'"{name}" must be "native" or "xla", not {side!r}')
-    return tunings or {}
+    return cast(Tunings, tunings)
 
 
 def winners_in(tunings: Tunings, device: Device) -> Winners:
+    """All that the file says of this device and version, also of classes that are not known."""
     return tunings.get(devices.model_of(device), {}).get(jax.__version__, {})
+
+
+def slips_in(tunings: Tunings, device: Device) -> Iterator[str]:
+    """Each thing that seems meant for this device and version and has no effect, with a remedy."""
+    model = devices.model_of(device)
+    versions, winners = tunings.get(model, {}), winners_in(tunings, device)
+    for level, keys in ((tunings, [model]), (versions, [jax.__version__]), (winners, CLASSES)):
+        for key in getattr(level, "repeated", ()):
+            if key in keys:
+                yield f"{key!r} stands more than once, and only the last holds; merge them"
+    for level, right in ((tunings, model), (versions, jax.__version__)):
+        for key in level:
+            if key != right and _letters(key) == _letters(right):
+                yield f"the entry {key!r} is ignored; write {right!r}"
+    for name in winners:
+        if name not in CLASSES:
+            close = difflib.get_close_matches(name.lower(), CLASSES, 1)
+            remedy = f"write {close[0]!r}" if close else f"choose from {', '.join(CLASSES)}"
+            yield f"the class {name!r} is unknown and ignored; {remedy}, or delete it"
+
+
+def _letters(name: str) -> str:
+    return "".join(name.lower().split())
 
 
 def save(device: Device, winners: Winners) -> None:
@@ -64,12 +101,20 @@ def _read_once(file: Path) -> Tunings:
     try:
         return read(file)
     except stored.FileError as error:
-        message = f"{error}. Using the default routes; mend the file or delete it."
-        warnings.warn(message, TuningWarning, stacklevel=2)
+        _warn_once(f"{error}. Using the default routes; mend the file or delete it.")
         return {}
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    warnings.warn(message, TuningWarning, stacklevel=2)
 
 
 def winner(platform: str, shape_class: str) -> Winner | None:
     tunings = _read_once(path())
     device = devices.first_of(platform) if tunings else None
-    return None if device is None else winners_in(tunings, device).get(shape_class)
+    if device is None:
+        return None
+    for slip in slips_in(tunings, device):
+        _warn_once(f"In {path()}, {slip}.")
+    return winners_in(tunings, device).get(shape_class)

@@ -47,8 +47,9 @@ def slogdet_runs_a_kernel():
     return bool(calls)
 
 
-def test_every_class_has_samples():
-    assert list(SAMPLES) == [each.name for op in (det, sum, conv) for each in op.CLASSES]
+def test_every_class_has_samples_and_may_stand_in_a_file():
+    names = [each.name for op in (det, sum, conv) for each in op.CLASSES]
+    assert list(SAMPLES) == list(tuning.CLASSES) == names
 
 
 @pytest.mark.newest_only
@@ -102,10 +103,66 @@ def test_programs_follow_the_entry_of_this_device_and_version(other, file):
     model = "another" if other == "device" else devices.model_of(jax.devices()[0])
     version = "0.0.1" if other == "version" else jax.__version__
     content = json.loads(VERSION_1.read_text()) | {
-        "devices": {model: {version: {"det/n3-8": "xla", "new": "xla"}}}
+        "devices": {model: {version: {"det/n3-8": "xla"}}}
     }
     file.write_text(json.dumps(content, indent=1), "utf-8-sig", newline="\r\n")
     assert slogdet_runs_a_kernel() == (other is not None)
+
+
+def write_devices(file, devices_text):
+    """MODEL and VERSION stand for those of this process."""
+    model = devices.model_of(jax.devices()[0])
+    text = devices_text.replace("MODEL", model).replace("VERSION", jax.__version__)
+    file.write_text(f'{{"format": "jax_rocm_ext tuning", "version": 1, "devices": {{{text}}}}}')
+
+
+HOLDS = '"det/n3-8": "xla"'
+SLIPS = {
+    "class": (
+        '"MODEL": {"VERSION": {"det/n9_32": "xla", HOLDS}}',
+        "'det/n9_32' is unknown and ignored; write 'det/n9-32'",
+    ),
+    "capitals": ('"MODEL": {"VERSION": {"SUM/ROWS": "xla", HOLDS}}', "write 'sum/rows'"),
+    "unlike-any": ('"MODEL": {"VERSION": {"\\ud800": "xla", HOLDS}}', "choose from det/n1-2, "),
+    "class-twice": ('"MODEL": {"VERSION": {"det/n3-8": "native", HOLDS}}', "more than once"),
+    "version-twice": ('"MODEL": {"VERSION": {}, "VERSION": {HOLDS}}', "more than once"),
+    "device-twice": ('"MODEL": {}, "MODEL": {"VERSION": {HOLDS}}', "more than once"),
+    "spaced-device": ('"MODEL ": {}, "MODEL": {"VERSION": {HOLDS}}', " ' is ignored; write"),
+    "spaced-version": ('"MODEL": {" VERSION": {}, "VERSION": {HOLDS}}', "is ignored; write"),
+}
+
+
+@pytest.mark.parametrize(("text", "message"), SLIPS.values(), ids=list(SLIPS))
+def test_a_slip_is_named_once_and_the_rest_holds(text, message, file, capsys):
+    write_devices(file, text.replace("HOLDS", HOLDS))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        assert not route_of(SAMPLES["det/n3-8"][0]).is_kernel
+        assert route_of(SAMPLES["det/n9-32"][0]).is_kernel
+    (warning,) = caught
+    assert warning.category is jrx.TuningWarning
+    assert str(file) in str(warning.message)
+    assert message in str(warning.message)
+    main(["info"])
+    printed = capsys.readouterr().out
+    assert f"1 class in {file}" in printed
+    assert message in printed
+
+
+def test_info_says_why_nothing_is_tuned(file, capsys):
+    main(["info"])
+    assert f"there is no {file}" in capsys.readouterr().out
+    file.write_text(VERSION_1.read_text())
+    main(["info"])
+    assert "it has 'Example GPU', jax '0.10.2'" in capsys.readouterr().out
+
+
+def test_tune_names_an_unknown_class_and_keeps_it(file, monkeypatch, capsys):
+    write_devices(file, '"MODEL": {"VERSION": {"of/a-later-release": "xla"}}')
+    monkeypatch.setattr(tune, "_speed_of_kernel", lambda sample, scale: 1)
+    assert main(["tune"]) == 0
+    assert "'of/a-later-release' is unknown" in capsys.readouterr().err
+    assert tuning.winners_in(tuning.read(file), jax.devices()[0]) == {"of/a-later-release": "xla"}
 
 
 @pytest.mark.parametrize(
