@@ -5,12 +5,23 @@ import sys
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 from fresh_python import output_of
 
 import jax_rocm_ext as jrx
 
-from .programs import MARKS, check, lowered, matrices, targets, whole_numbers
+from .programs import (
+    MARKS,
+    STOCK,
+    assert_close,
+    check,
+    lowered,
+    matrices,
+    run,
+    targets,
+    whole_numbers,
+)
 
 pytestmark = MARKS
 
@@ -89,6 +100,45 @@ def test_folx_forward_laplacian(library, caplog):
     check(jax.jit(jax.vmap(laplacian)), whole_numbers(5, 4, 3) / 4, kernels={"det"})
     # It logs each function that it does not recognise, and forms that one's full Hessian.
     assert not caplog.records
+
+
+@pytest.mark.parametrize(("n", "sparsity"), [(3, 0), (4, 6)])
+def test_folx_has_a_rule_for_every_determinant_and_for_sum(n, sparsity, library, caplog):
+    folx, a = library("folx"), matrices(n, n)
+    det, inverse = np.linalg.det(a), np.linalg.inv(a)
+    of_log = -(inverse**2).sum()
+    # As det is linear in each entry, the Laplacian of its square is twice the squared gradient.
+    of_square = 2 * ((det * inverse) ** 2).sum()
+    of_inverse = 2 * inverse @ inverse.T @ inverse
+
+    def everything(a):
+        _, logabsdet, inverse = jrx.slogdet_and_inv(a)
+        squares = jnp.linalg.det(a) ** 2, jrx.det(a) ** 2
+        return *squares, logabsdet, inverse, jrx.inv(a), jrx.sum(a**3, 0)
+
+    with jrx.enabled():
+        results, kernels = run(folx.forward_laplacian(everything, sparsity), a)
+    right = of_square, of_square, of_log, of_inverse, of_inverse, 6 * a.sum(0)
+    assert_close(tuple(result.laplacian for result in results), right)
+    assert "det" in kernels
+    assert not caplog.records
+
+
+def test_folx_of_the_gradient_of_det(library, caplog):
+    folx, a = library("folx"), matrices(2, 2)
+    result = folx.forward_laplacian(lambda a: jax.grad(jrx.det)(a) ** 2)(a)
+    assert_close(result.laplacian, np.full((2, 2), 2.0))  # each cofactor is an entry
+    assert not caplog.records
+
+
+def test_roofline_counts_what_it_does_for_stock(library):
+    roofline = library("jax.experimental.roofline").roofline
+
+    def count(convolve, total):
+        _, result = roofline(lambda x, w: total(convolve(x, w, (2,), "SAME"), 1))(*STOCK["conv"][1])
+        return result.unfused_flops
+
+    assert count(jrx.conv_transpose, jrx.sum) == count(jax.lax.conv_transpose, jnp.sum) > 0
 
 
 @pytest.mark.usefixtures("library")

@@ -15,9 +15,9 @@ from jax.core import ShapedArray
 from jax.interpreters import ad, batching, mlir
 
 from jax_rocm_ext._core import compat, lowering, producers, routing
-from jax_rocm_ext._core.compat import Primitive
+from jax_rocm_ext._core.compat import Primitive, interpreters
 from jax_rocm_ext._core.routing import Implementation
-from jax_rocm_ext._ops.conv import mapping, native, placement
+from jax_rocm_ext._ops.conv import mapping, native, placement, stock
 from jax_rocm_ext._ops.conv.call import Call
 from jax_rocm_ext._ops.conv.geometry import Geometry, Role, Shape, operand_roles
 from jax_rocm_ext._ops.conv.routes import ROUTES
@@ -125,3 +125,4 @@ def _lower(
 ad.defbilinear(conv_p, functools.partial(_transpose, 0), functools.partial(_transpose, 1))
 batching.primitive_batchers[conv_p] = functools.partial(mapping.batch, conv_p.bind)
 lowering.register(conv_p, _lower)
+interpreters.register(conv_p, stock.convolve, multilinear=True)

@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 
 from jax_rocm_ext._core import compat
 from jax_rocm_ext._core.routing import Implementation, check_implementation
-from jax_rocm_ext._ops.det import derivatives  # noqa: F401 (registers the rules)
+from jax_rocm_ext._ops.det import derivatives, stock  # noqa: F401 (register the rules)
 from jax_rocm_ext._ops.det.call import Output
 from jax_rocm_ext._ops.det.primitive import factor
 

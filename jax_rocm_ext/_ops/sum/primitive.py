@@ -11,9 +11,9 @@ from jax.core import ShapedArray
 from jax.interpreters import ad, batching, mlir
 
 from jax_rocm_ext._core import compat, lowering, producers, routing, sharding
-from jax_rocm_ext._core.compat import Primitive
+from jax_rocm_ext._core.compat import Primitive, interpreters
 from jax_rocm_ext._core.routing import Implementation
-from jax_rocm_ext._ops.sum import native, plain
+from jax_rocm_ext._ops.sum import native, plain, stock
 from jax_rocm_ext._ops.sum.call import Call
 from jax_rocm_ext._ops.sum.routes import ROUTES
 
@@ -100,3 +100,4 @@ def _lower(
 ad.deflinear2(sum_p, _transpose)
 batching.primitive_batchers[sum_p] = _batch
 lowering.register(sum_p, _lower)
+interpreters.register(sum_p, stock.reduce, multilinear=True)

@@ -1,0 +1,134 @@
+"""Rules for the interpreters of jaxprs that keep a table of the primitives they know.
+
+`import jax` loads none of them, so a primitive enters a table when the program imports it. Most
+rules interpret the primitive's *stock form*: the same call in JAX's own operations. Whatever works
+with those then works with ours.
+"""
+
+import dataclasses
+import functools
+import itertools
+import operator
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+
+from jax_rocm_ext._core import backends, import_hooks, switch
+from jax_rocm_ext._core.compat import Primitive, patches
+
+Form = Callable[..., Any]  # takes and returns what the primitive's `bind` does
+
+
+@dataclasses.dataclass(frozen=True)
+class _Operation:
+    primitive: Primitive
+    stock: Form
+    for_folx: Form
+    is_multilinear: bool
+
+
+def register(
+    primitive: Primitive, stock: Form, *, for_folx: Form | None = None, multilinear: bool = False
+) -> None:
+    """Makes a primitive known to all of them.
+
+    Args:
+        primitive: One of ours.
+        stock: Its stock form, which is traced with `enable` off.
+        for_folx: Another stock form, if folx needs one.
+        multilinear: The primitive is linear in each operand, so `jet` can keep its kernels.
+    """
+    operation = _Operation(primitive, _as_stock(stock), _as_stock(for_folx or stock), multilinear)
+    for name, add_rule in _TABLES.items():
+        import_hooks.when_imported(name, functools.partial(_try_to, add_rule, operation))
+
+
+def _as_stock(form: Form) -> Form:
+    def stock(*operands: Any, **params: Any) -> Any:
+        with switch.operations(frozenset()):
+            return form(*operands, **params)
+
+    return stock
+
+
+def _try_to(add_rule: Callable[[_Operation, Any], None], op: _Operation, module: Any) -> None:
+    """This runs within the program's own `import`, which must not fail on our account."""
+    try:
+        add_rule(op, module)
+    except patches.MOVED as error:
+        warnings.warn(
+            f"{module.__name__} gets no rule for {op.primitive}, as its internals are not those "
+            f"that jax_rocm_ext knows ({type(error).__name__}: {error}); upgrade jax_rocm_ext",
+            backends.FallbackWarning,
+            stacklevel=2,
+        )
+
+
+def _checkify(op: _Operation, checkify: Any) -> None:
+    checkify.error_checks[op.primitive] = functools.partial(checkify.nan_error_check, op.primitive)
+
+
+def _jet(op: _Operation, jet: Any) -> None:
+    def of_stock(primals: Sequence[Any], series: Sequence[Any], **params: Any) -> Any:
+        form = functools.partial(op.stock, **params)
+        _, terms = jet.jet(form, primals, series, factorial_scaled=False)
+        return op.primitive.bind(*primals, **params), terms
+
+    def of_product(primals: Sequence[Any], series: Sequence[Any], **params: Any) -> Any:
+        """The product of the operands' Taylor polynomials, up to their degree."""
+        factors = [[primal, *terms] for primal, terms in zip(primals, series, strict=True)]
+        by_degree: list[list[Any]] = [[] for _ in factors[0]]
+        for choice in itertools.product(*map(enumerate, factors)):
+            degrees, operands = zip(*choice, strict=True)
+            if sum(degrees) < len(by_degree):
+                by_degree[sum(degrees)].append(op.primitive.bind(*operands, **params))
+        primal, *terms = (functools.reduce(operator.add, each) for each in by_degree)
+        return primal, terms
+
+    jet.jet_rules[op.primitive] = of_product if op.is_multilinear else of_stock
+
+
+def _sparsify(op: _Operation, transform: Any) -> None:
+    sparsify = transform.sparsify_raw
+
+    def rule(environment: Any, *operands: Any, **params: Any) -> Any:
+        return sparsify(functools.partial(op.stock, **params))(environment, *operands)[0]
+
+    transform.sparse_rules_bcoo[op.primitive] = transform.sparse_rules_bcsr[op.primitive] = rule
+
+
+def _roofline(op: _Operation, roofline: Any) -> None:
+    @roofline.register_roofline(op.primitive)
+    def rule(_: Any, *operands: Any, **params: Any) -> Any:
+        types = (jax.ShapeDtypeStruct(each.shape, each.dtype) for each in operands)
+        return roofline.roofline(functools.partial(op.stock, **params))(*types)[1]
+
+
+def _triton(op: _Operation, lowering: Any) -> None:
+    rule = lowering.lower_fun(op.stock, multiple_results=op.primitive.multiple_results)
+    lowering.register_lowering(op.primitive)(rule)
+
+
+def _mosaic_tpu(op: _Operation, lowering: Any) -> None:
+    lowering.register_lowering_rule(op.primitive)(lowering.lower_fun(op.stock))
+
+
+def _folx(op: _Operation, folx: Any) -> None:
+    def rule(operands: Sequence[Any], params: dict[str, Any], sparsity_threshold: int) -> Any:
+        form = functools.partial(op.for_folx, **params)
+        return folx.forward_laplacian(form, sparsity_threshold, disable_jit=True)(*operands)
+
+    folx.register_function(op.primitive, rule)
+
+
+_TABLES = {
+    "jax._src.checkify": _checkify,
+    "jax.experimental.jet": _jet,
+    "jax.experimental.sparse.transform": _sparsify,
+    "jax.experimental.roofline": _roofline,
+    "jax._src.pallas.triton.lowering": _triton,
+    "jax._src.pallas.mosaic.lowering": _mosaic_tpu,
+    "folx": _folx,
+}
