@@ -25,7 +25,7 @@ SHAPE = (64, 8, 64)
         ("complex128", {}),
         ("bfloat16", {"axis": 1}),
         ("float16", {"axis": 1, "dtype": "float16"}),
-        ("int8", {"axis": -1}),
+        ("int8", {"axis": (1, -1)}),
         ("uint8", {"dtype": "int32"}),
         ("bool", {"axis": 0}),
     ],

@@ -44,7 +44,12 @@ _OLD_XLA = jax.__version_info__ < (0, 11)
         ("kernel", jnp.asarray, (2**8, 2**10), "float32", 1),
         ("xla-cpu", jnp.asarray, (2**10, 2**10), "float32", 1),
         ("kernel", jnp.asarray, (2**17, 8), "float32", 1),
-        ("xla-cpu", jnp.asarray, (2**17, 8), "int32", 1),
+        ("xla-cpu", jnp.asarray, (2**17, 8), "complex64", 1),
+        ("kernel", jnp.asarray, (2**10, 2**10), "complex64", 1),
+        ("xla-cpu", jnp.asarray, (2**10, 2**10), "int32", 0),
+        ("kernel", jnp.asarray, (2**10, 2**10), "int8", 0),
+        ("xla-cpu", jnp.asarray, (2**14, 50), "int8", 1),
+        ("fused", lambda a: a > 0, (2**14, 50), "float32", 1),
     ],
 )
 def test_route_on_a_cpu(name, make, shape, dtype, axis):

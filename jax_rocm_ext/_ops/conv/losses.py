@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from jax_rocm_ext._ops.conv.call import Call
-from jax_rocm_ext._ops.conv.geometry import operand_roles
+from jax_rocm_ext._ops.conv.geometry import dilated
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,16 +52,21 @@ def _waste(call: Call) -> int:
     return {"coarse": 1, "fine": strides, "weights": strides * groups}[call.result]
 
 
+def _is_one_group(call: Call) -> bool:
+    """To XLA, instances are groups too."""
+    return call.geometry.groups == 1 and not call.instances
+
+
 def _has_few_channels(call: Call, waste: int = 1) -> bool:
     pairs = call.channels("coarse") * call.channels("fine") * waste
-    return call.geometry.groups == 1 and not call.instances and pairs < LIMITS.channels
+    return _is_one_group(call) and pairs < LIMITS.channels
 
 
 def _suits_xla(call: Call) -> bool:
     """Whether it runs at full speed, in a matrix product or in plain loops."""
     is_wide = min(call.channels("coarse"), call.channels("fine")) >= _XLA_LANES
     is_product = is_wide and call.geometry.rank < 3
-    return call.geometry.groups == 1 and (is_product or call.dtype == np.float64)
+    return _is_one_group(call) and (is_product or call.dtype == np.float64)
 
 
 def is_small(call: Call) -> bool:
@@ -74,23 +79,22 @@ def has_few_positions(call: Call) -> bool:
     if is_long and _positions(call) < _POSITIONS_A_TAP * _taps(call):
         return True
     uses = _positions(call) * min(_waste(call), _MOST_WASTE)
-    return call.geometry.groups == 1 and uses < LIMITS.positions
+    return _is_one_group(call) and uses < LIMITS.positions
 
 
 def is_mostly_padding(call: Call) -> bool:
     """XLA then lets the source and the weights change places."""
-    if call.result == "weights" or _waste(call) > 1:
+    if call.result == "weights" or not _is_one_group(call):
         return False
-    source, _ = operand_roles(call.result)
-    return call.geometry.groups == 1 and math.prod(call.space(source)) < LIMITS.overlap * _taps(
-        call
-    )
+    spread = map(dilated, call.space("coarse"), call.geometry.strides)
+    source = spread if call.result == "fine" else call.space("fine")
+    return math.prod(source) < LIMITS.overlap * _taps(call)
 
 
 def is_thin_product(call: Call) -> bool:
     """With one tap, XLA makes a matrix product of one group, and scales channels elementwise."""
     narrow, wide = sorted((call.channels("coarse"), call.channels("fine")))
-    is_simplified = call.geometry.groups == 1 or wide == 1
+    is_simplified = _is_one_group(call) or wide == 1
     return _taps(call) == _waste(call) == 1 and is_simplified and narrow < LIMITS.channels
 
 

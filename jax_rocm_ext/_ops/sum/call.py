@@ -20,6 +20,10 @@ class Call:
     producer: str  # the operation that makes the operand, such as "stablehlo.transpose"
 
     @property
+    def is_integer(self) -> bool:
+        return self.operand_dtype.kind in "biu"
+
+    @property
     def size(self) -> int:
         return math.prod(self.shape)
 
