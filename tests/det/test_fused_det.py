@@ -55,8 +55,18 @@ def test_equal_rows_give_zero(n, scale):
 
 
 @pytest.mark.parametrize("n", [2, 3])
-@pytest.mark.parametrize("value", [np.inf, np.nan])
-def test_entry_that_is_not_finite_gives_nan(n, value):
+def test_nan_entry_gives_nan(n):
     a = generator(n).standard_normal((n * n, n * n))
-    np.fill_diagonal(a, value)
+    np.fill_diagonal(a, np.nan)
     assert np.isnan(fused_det(a.reshape(-1, n, n))).all()
+
+
+@pytest.mark.parametrize("n", [2, 3])
+def test_infinite_entry_gives_the_sign_of_its_cofactor(n):
+    a = generator(n).standard_normal((n, n))
+    cofactors = np.linalg.det(a) * np.linalg.inv(a).T
+    infinite = np.where(np.eye(n * n).reshape(-1, n, n), np.inf, a)
+    np.testing.assert_array_equal(fused_det(infinite), np.inf * cofactors.ravel())
+    np.testing.assert_array_equal(
+        fused_det(np.where(infinite == np.inf, np.inf, np.eye(n))[:: n + 1]), np.inf
+    )

@@ -1,6 +1,7 @@
 """One call of the determinant family, as the routes see it."""
 
 import dataclasses
+import math
 from typing import Literal
 
 import numpy as np
@@ -21,6 +22,18 @@ class Call:
     method: str
     export: bool
     computed: bool  # the operand is the result of elementwise arithmetic
+    transposed: bool  # the operand is another array with its axes in a new order
+    in_loop: bool
+    beside_lu: bool  # the program also has JAX's own LU of such matrices, as for `solve`
+
+    @property
+    def is_polynomial(self) -> bool:
+        """Whether the results are polynomials in the entries."""
+        return {"det", "cofactors"}.issuperset(self.outputs)
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
 
     def order_in(self, *orders: int) -> bool:
         return isinstance(self.shape[-1], int) and self.shape[-1] in orders

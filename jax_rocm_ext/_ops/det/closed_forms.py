@@ -1,12 +1,15 @@
 """The smallest matrices in plain JAX, as elementwise code that XLA can fuse."""
 
-import jax
+import functools
+import operator
+
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
-from jax_rocm_ext._ops.det import floats
+from jax_rocm_ext._ops.det import extended, floats, polynomials, widened
 from jax_rocm_ext._ops.det.call import Call, Output
+from jax_rocm_ext._ops.det.extended import Extended
 
 
 def select(
@@ -24,90 +27,72 @@ def select(
     return [results[name] for name in outputs]
 
 
-def order_one(call: Call, a: Array) -> list[Array]:
-    if jnp.iscomplexobj(a):
-        mantissa, exponent = floats.split(jnp.where(jnp.isfinite(a), a, complex(np.nan, np.nan)))
-        inverse = floats.shift(1 / mantissa, -exponent)
-        return select(call.outputs, mantissa[..., 0, 0], exponent[..., 0, 0], inverse)
+def factor(call: Call, a: Array) -> list[Array]:
+    """Any results for n up to 3."""
+    if call.order_in(1) and not jnp.iscomplexobj(a):
+        return _of_real_number(call, a)
+    if widened.serves(call):
+        return widened.factor(call, a)
+    return _by_cofactors(call, a)
 
-    # A real number needs far less, and the gradient is as cheap as a copy only without it.
-    a = jnp.where(jnp.isfinite(a), a, np.nan)
-    x, subnormal = floats.lift(a)
+
+def _of_real_number(call: Call, a: Array) -> list[Array]:
     info = jnp.finfo(a.dtype)
+    x, subnormal = (a, False) if call.computed else floats.lift(a)
     inverse = jnp.where(subnormal, 2.0**info.nmant, 1) / x * jnp.where(subnormal, 1 / info.tiny, 1)
     log = jnp.log(abs(x)) + jnp.where(subnormal, (info.minexp - info.nmant) * float(np.log(2)), 0)
     scalars = {"sign": jnp.sign(x), "logabsdet": log, "det": a}
-    return [scalars[name][..., 0, 0] if name in scalars else inverse for name in call.outputs]
-
-
-def order_two(a: Array) -> tuple[Array, Array]:
-    """The determinant, on an axis of length one, and the inverse of balanced matrices."""
-    p, q, r, s = a[..., 0, 0], a[..., 0, 1], a[..., 1, 0], a[..., 1, 1]
-    if jnp.iscomplexobj(a):
-        real = _cross(p.real, q.real, r.real, s.real) + _cross(q.imag, p.imag, s.imag, r.imag)
-        imag = _cross(p.real, q.imag, r.real, s.imag) + _cross(p.imag, q.real, r.imag, s.real)
-        det = lax.complex(_accurate_sum(real), _accurate_sum(imag))
-    else:
-        det = _accurate_sum(_cross(p, q, r, s))
-    adjugate = jnp.stack([s, -q, -r, p], axis=-1).reshape(a.shape)
-    return det[..., None], adjugate / det[..., None, None]
-
-
-def _halves(x: Array) -> tuple[Array, Array]:
-    """Two numbers that add up to `x`, each short enough for an exact product with another."""
-    integer = np.dtype(f"int{8 * x.dtype.itemsize}")
-    dropped = jnp.finfo(x.dtype).nmant // 2 + 1
-    bits = (lax.bitcast_convert_type(x, integer) + (1 << (dropped - 1))) & -(1 << dropped)
-    high = lax.bitcast_convert_type(bits, x.dtype)
-    return high, x - high
-
-
-def _two_sum(x: Array, y: Array) -> tuple[Array, Array]:
-    total = x + y
-    taken = total - x
-    return total, (x - (total - taken)) + (y - taken)
-
-
-def _cross(p: Array, q: Array, r: Array, s: Array) -> list[tuple[Array, Array]]:
-    """`p s - q r` as an exact sum of pairs, all zero for equal rows.
-
-    No product is rounded, so it does not matter which of them the compiler fuses with an addition.
-    """
-    left, right = zip(_halves(p), _halves(r), strict=True), _halves(s)
+    matrices = {"inverse": inverse, "inverse_t": inverse, "cofactors": polynomials.cofactors(a)}
     return [
-        _two_sum(p_half * s_half, -(q_half * r_half))
-        for p_half, r_half in left
-        for s_half, q_half in zip(right, _halves(q), strict=True)
+        scalars[name][..., 0, 0] if name in scalars else matrices[name] for name in call.outputs
     ]
 
 
-def _accurate_sum(terms: list[tuple[Array, Array]]) -> Array:
-    total, error = terms[0]
-    for high, low in terms[1:]:
-        total, lost = _two_sum(total, high)
-        error += lost + low
-    return total + error
+def _by_cofactors(call: Call, a: Array) -> list[Array]:
+    """With every cofactor right to an ulp, Cramer's rule is as stable as elimination."""
+
+    @functools.cache
+    def det() -> Extended:
+        return _det(extended.of(a, flushed=call.computed))
+
+    def cofactors() -> Extended:
+        if not call.order_in(3):
+            return extended.of(polynomials.cofactors(a), flushed=call.computed)
+        rolled = (polynomials.rolled(a, *offset) for offset in polynomials.OFFSETS)
+        return _cross(*(extended.of(x, flushed=call.computed) for x in rolled))
+
+    def result(name: Output) -> Array:
+        match name:
+            case "det":
+                return a[..., 0, 0] if call.order_in(1) else det().rounded()
+            case "sign":
+                return jnp.sign(det().mantissa)
+            case "logabsdet":
+                _, log = floats.signed_log(det().mantissa, det().exponent)
+                return jnp.where(det().infinities > 0, log + np.inf, log)
+            case "cofactors":
+                return cofactors().rounded() if call.order_in(3) else polynomials.cofactors(a)
+            case "inverse_t":
+                return cofactors() / det().rearranged(lambda x: x[..., None, None])
+            case "inverse":
+                return result("inverse_t").mT
+
+    return list(map(result, call.outputs))
 
 
-def widened_det(call: Call, a: Array) -> list[Array]:
-    """float32 `det` of n = 2 or 3 in float64, where products are exact and in range.
+def _cross(p: Extended, q: Extended, r: Extended, s: Extended) -> Extended:
+    return extended.dot([p, -r], [s, q])
 
-    For results of arithmetic only: it flushes subnormal entries where that arithmetic would.
-    """
-    assert call.outputs == ("det",)
-    n = a.shape[-1]
-    with jax.enable_x64():
-        rows = [[a[..., i, j].astype(np.float64) for j in range(n)] for i in range(n)]
 
-        def minor(j: int, k: int) -> Array:
-            return rows[-2][j] * rows[-1][k] - rows[-2][k] * rows[-1][j]
-
-        if n == 2:
-            det = minor(0, 1)
-            return [jnp.where(jnp.isfinite(det), det, np.nan).astype(np.float32)]
-        terms = [rows[0][j] * minor((j + 1) % 3, (j + 2) % 3) for j in range(3)]
-        det = terms[0] + terms[1] + terms[2]
-        # What is left of two equal rows is rounding error. An infinite term gives inf * 0.
-        # XLA's CPU back end fuses the operand only if the select comes after the conversions.
-        noise = 2.0**-51 * (abs(terms[0]) + abs(terms[1]) + abs(terms[2]))
-        return [jnp.where(abs(det) > noise, det.astype(np.float32), (det * 0).astype(np.float32))]
+def _det(a: Extended) -> Extended:
+    n = a.exponent.shape[-1]
+    entries = [a.rearranged(operator.itemgetter((..., i, j))) for i, j in np.ndindex(n, n)]
+    if n == 1:
+        return entries[0]
+    if n == 2:
+        det = _cross(*entries)
+    else:
+        det = extended.dot(entries[:3], [_cross(*each) for each in polynomials.minors(entries[3:])])
+    # Unless the leading term has every infinite entry, it depends on how they compare.
+    infinities = sum(jnp.maximum(entry.infinities, 0) for entry in entries)
+    return det.where((infinities == 0) | (det.infinities == infinities))

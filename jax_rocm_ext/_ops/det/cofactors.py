@@ -1,45 +1,45 @@
 """The gradient of `det`, which exists where the inverse does not."""
 
+import dataclasses
 from collections.abc import Callable
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jax_rocm_ext._ops.det import balance, floats
-from jax_rocm_ext._ops.det.call import Output
+from jax_rocm_ext._ops.det import balance, floats, polynomials
+from jax_rocm_ext._ops.det.call import Call, Output
+from jax_rocm_ext._ops.det.polynomials import index
 from jax_rocm_ext._ops.det.products import matmul
 
 Factor = Callable[[Array, tuple[Output, ...]], list[Array]]
+Form = Callable[[Call, Array], list[Array]]
 
 # This many of the smallest pivots are never divided by, which makes as many derivatives exact.
 _TAIL = 3
 
 
-def ingredients(n: int) -> tuple[Output, ...]:
-    """What `evaluate` needs of a factorisation."""
-    return ("det",) if isinstance(n, int) and n <= 2 else ("det", "inverse_t")
+def through_inverse(form: Form, call: Call, a: Array) -> list[Array]:
+    """The results of a form that has no cofactors. They are `det * inverse_t`, unless the batch has
+    a matrix for which that is not to be trusted."""
+    if "cofactors" not in call.outputs:
+        return form(call, a)
+    det, inverse_t = form(dataclasses.replace(call, outputs=("det", "inverse_t")), a)
+    hard, quick = is_out_of_range(a, det, inverse_t), det[..., None, None] * inverse_t
+    cofactors = lax.cond(
+        hard.any(),
+        lambda: jnp.where(hard[..., None, None], at_any_rank(None, a), quick),
+        lambda: quick,
+    )
+    return [det if name == "det" else cofactors for name in call.outputs]
 
 
-def evaluate(
-    outputs: tuple[Output, ...], a: Array, det: Array, inverse_t: Array | None = None
-) -> list[Array]:
-    """`det` and the cofactors from one factorisation, unless the batch has a matrix for which
-    `det * inverse` is not to be trusted: a singular one, or one at the ends of the range."""
-    if inverse_t is None:
-        cofactors = _polynomial(a)
-    else:
-        info = jnp.finfo(a.dtype)
-        # With huge entries, even the largest entries of the inverse may underflow.
-        extreme = (abs(a) > info.max**0.5) | ~jnp.isfinite(inverse_t)
-        hard = (extreme.any((-2, -1)) | jnp.isinf(det) | (abs(det) < info.tiny)) & ~jnp.isnan(det)
-        quick = det[..., None, None] * inverse_t
-        cofactors = lax.cond(
-            hard.any(),
-            lambda: jnp.where(hard[..., None, None], at_any_rank(None, a), quick),
-            lambda: quick,
-        )
-    return [det if name == "det" else cofactors for name in outputs]
+def is_out_of_range(a: Array, det: Array, inverse_t: Array) -> Array:
+    """Whether a matrix is singular, or its determinant or inverse at the ends of the range."""
+    info = jnp.finfo(a.dtype)
+    # With huge entries, even the largest entries of the inverse may underflow.
+    extreme = (floats.magnitude(a) > info.max**0.5) | ~jnp.isfinite(inverse_t)
+    return (extreme.any((-2, -1)) | jnp.isinf(det) | (abs(det) < info.tiny)) & ~jnp.isnan(det)
 
 
 def at_any_rank(factor: Factor | None, a: Array) -> Array:
@@ -52,9 +52,9 @@ def at_any_rank(factor: Factor | None, a: Array) -> Array:
     n = a.shape[-1]
     if not isinstance(n, int):  # so that the matrix is sure to have a tail
         padded = jnp.pad(a, [(0, 0)] * (a.ndim - 2) + [(0, _TAIL)] * 2)
-        padded = jnp.where(_index(padded, -1) >= n, _identity_like(padded), padded)
+        padded = jnp.where(index(padded, -1) >= n, _identity_like(padded), padded)
         return _in_diagonal_frame(factor, padded)[..., :n, :n]
-    return _polynomial(a) if n < _TAIL else _in_diagonal_frame(factor, a)
+    return _in_diagonal_frame(factor, a)
 
 
 def _in_diagonal_frame(factor: Factor | None, a: Array) -> Array:
@@ -67,7 +67,7 @@ def _in_diagonal_frame(factor: Factor | None, a: Array) -> Array:
     mantissa, rest = floats.product(pivots[..., :head])
 
     # Below rank n - 3 the mantissa is zero, as are the first three derivatives.
-    leading = _index(a, -1)[..., 0, :] < head
+    leading = index(a, -1)[..., 0, :] < head
     left /= jnp.where(leading & (pivots != 0), pivots, 1)[..., :, None]
     frame = jnp.where(leading, 1, pivots)[..., None] * _identity_like(left)
     if factor is not None:
@@ -77,17 +77,6 @@ def _in_diagonal_frame(factor: Factor | None, a: Array) -> Array:
     return floats.scale(result, (exponent + rest)[..., None, None] - scales)
 
 
-def _polynomial(a: Array) -> Array:
-    """The cofactors for n up to 3."""
-    if a.shape[-1] <= 1:
-        return jnp.where(jnp.isnan(a), a, 1)
-    if a.shape[-1] == 2:
-        (p, q), (r, s) = ([a[..., i, j, None, None] for j in range(2)] for i in range(2))
-        top, left = _index(a, -2) == 0, _index(a, -1) == 0
-        return jnp.where(top, jnp.where(left, s, -r), jnp.where(left, -q, p))
-    return jnp.cross(jnp.roll(a, -1, axis=-2), jnp.roll(a, -2, axis=-2))
-
-
 def _by_schur_complement(factor: Factor | None, a: Array) -> Array:
     """The cofactors of matrices whose leading block is, in value, the identity."""
     head = a.shape[-1] - _TAIL
@@ -95,11 +84,12 @@ def _by_schur_complement(factor: Factor | None, a: Array) -> Array:
     if factor is None:
         inverse, det = block, jnp.ones_like(a[..., 0, 0])
     else:
-        (inverse,), (det,) = factor(block, ("inverse",)), factor(block, ("det",))
+        sign, logabsdet, inverse = factor(block, ("sign", "logabsdet", "inverse"))
+        det = sign * jnp.exp(logabsdet).astype(a.dtype)
     across = matmul(inverse, a[..., :head, head:])
     down = matmul(a[..., head:, :head], inverse)
     schur = a[..., head:, head:] - matmul(a[..., head:, :head], across)
-    tail = _polynomial(schur)
+    tail = polynomials.cofactors(schur)
     schur_det = jnp.sum(schur[..., 0, :] * tail[..., 0, :], axis=-1)
 
     identity = _identity_like(schur)
@@ -111,13 +101,7 @@ def _by_schur_complement(factor: Factor | None, a: Array) -> Array:
 
 
 def _identity_like(a: Array) -> Array:
-    return jnp.zeros_like(a) + (_index(a, -2) == _index(a, -1)).astype(a.dtype)
-
-
-def _index(a: Array, axis: int) -> Array:
-    """Row or column numbers, shaped to broadcast against the matrices `a`."""
-    shape = [size if i == a.ndim + axis else 1 for i, size in enumerate(a.shape)]
-    return lax.broadcasted_iota(np.int32, shape, a.ndim + axis)
+    return jnp.zeros_like(a) + (index(a, -2) == index(a, -1)).astype(a.dtype)
 
 
 def _diagonalise(a: Array) -> tuple[Array, Array, Array, Array]:
@@ -125,7 +109,7 @@ def _diagonalise(a: Array) -> tuple[Array, Array, Array, Array]:
 
     `sign` is the determinant of `left @ right`, which is 1 or -1.
     """
-    i, j = _index(a, -2), _index(a, -1)
+    i, j = index(a, -2), index(a, -1)
 
     def step(k: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
         def row_k(x: Array) -> Array:

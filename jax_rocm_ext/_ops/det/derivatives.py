@@ -1,6 +1,5 @@
 """The derivative rule. Each output's tangent comes from one matrix of the same factorisation."""
 
-import functools
 from typing import Any
 
 import jax
@@ -9,7 +8,7 @@ from jax import Array
 from jax.interpreters import ad
 
 from jax_rocm_ext._core.routing import Implementation
-from jax_rocm_ext._ops.det import cofactors
+from jax_rocm_ext._ops.det import cofactor_derivatives
 from jax_rocm_ext._ops.det.call import Output
 from jax_rocm_ext._ops.det.primitive import factor, factor_p
 from jax_rocm_ext._ops.det.products import inner, matmul
@@ -24,7 +23,6 @@ def _jvp(
     implementation: Implementation | None,
 ) -> tuple[list[Array], list[Any]]:
     (a,), (da,) = primals, tangents
-    compute = functools.partial(factor, method=method, implementation=implementation)
     matrix: Output = (
         "cofactors"
         if {"det", "cofactors"} & set(outputs)
@@ -33,7 +31,7 @@ def _jvp(
         else "inverse_t"
     )
     wanted = outputs if matrix in outputs else (*outputs, matrix)
-    values = dict(zip(wanted, compute(a, wanted), strict=True))
+    values = dict(zip(wanted, factor(a, wanted, method, implementation), strict=True))
     x = values[matrix]
     # d det for the cofactors, and d log det for an inverse.
     trace = inner(x.mT if matrix == "inverse" else x, da)
@@ -49,11 +47,11 @@ def _jvp(
             case "det":
                 return trace
             case "inverse":
-                return -matmul(matmul(x, da), x)
+                return -matmul(x, matmul(da, x))
             case "inverse_t":
-                return -matmul(matmul(x, da.mT), x)
+                return -matmul(x, matmul(da.mT, x))
             case "cofactors":
-                return jax.jvp(functools.partial(cofactors.at_any_rank, compute), (a,), (da,))[1]
+                return cofactor_derivatives.along(a, da, implementation)
 
     return [values[name] for name in outputs], [tangent(name) for name in outputs]
 

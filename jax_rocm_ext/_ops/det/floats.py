@@ -10,14 +10,19 @@ EXPONENT_OF_ZERO = -(1 << 20)
 EXPONENT_FLOOR = -4096
 
 
-def _bits(x: Array) -> Array:
+def bits_of(x: Array) -> Array:
     return lax.bitcast_convert_type(x, np.dtype(f"int{8 * x.dtype.itemsize}"))
+
+
+def magnitude(x: Array) -> Array:
+    """The modulus to within a factor of sqrt(2), without a root."""
+    return abs(x.real) + abs(x.imag) if jnp.iscomplexobj(x) else abs(x)
 
 
 def lift(x: Array) -> tuple[Array, Array]:
     """Real `x` with its subnormal entries divided by the smallest one, and where they are."""
     info = jnp.finfo(x.dtype)
-    bits = _bits(x)
+    bits = bits_of(x)
     subnormal = bits & ((2 * info.maxexp - 1) << info.nmant) == 0
     # With the exponent of 2**nmant, the lowest bit of the fraction counts one.
     offset = (info.maxexp - 1 + info.nmant) << info.nmant
@@ -36,13 +41,25 @@ def split(x: Array) -> tuple[Array, Array]:
         return shift(x, -e), e
     info = jnp.finfo(x.dtype)
     lifted, subnormal = lift(x)
-    bits = _bits(lifted)
-    field, one = (2 * info.maxexp - 1) << info.nmant, (info.maxexp - 1) << info.nmant
-    e = (((bits & field) - one) >> info.nmant).astype(np.int32)
+    m, e = split_normal(lifted)
     e = jnp.where(subnormal, e + (info.minexp - info.nmant), e)
-    m = lax.bitcast_convert_type((bits & ~field) | one, x.dtype)
     zero = lifted == 0
     return jnp.where(~zero & jnp.isfinite(x), m, x), jnp.where(zero, EXPONENT_OF_ZERO, e)
+
+
+def split_normal(x: Array) -> tuple[Array, Array]:
+    """As `split`, for real numbers that are normal."""
+    info, bits = jnp.finfo(x.dtype), bits_of(x)
+    field, one = (2 * info.maxexp - 1) << info.nmant, (info.maxexp - 1) << info.nmant
+    e = ((bits & field) >> info.nmant).astype(np.int32) - (info.maxexp - 1)
+    return lax.bitcast_convert_type((bits & ~field) | one, x.dtype), e
+
+
+def power_of_two(exponent: Array, dtype: np.dtype) -> Array:
+    """Zero below the normal numbers. The exponent must not be above them."""
+    info = jnp.finfo(dtype)
+    field = jnp.maximum(exponent + (info.maxexp - 1), 0).astype(f"int{info.bits}")
+    return lax.bitcast_convert_type(field << info.nmant, dtype)
 
 
 def exponent(x: Array) -> Array:
@@ -56,7 +73,7 @@ def shift(x: Array, by: Array) -> Array:
         return lax.complex(shift(x.real, by), shift(x.imag, by))
     info = jnp.finfo(x.dtype)
     m, e = split(x)
-    bits = _bits(m)
+    bits = bits_of(m)
     e = jnp.clip(e + by, info.minexp - info.nmant - 2, info.maxexp).astype(bits.dtype)
     significand = (bits & ((1 << info.nmant) - 1)) | (1 << info.nmant)
     dropped = jnp.maximum(info.minexp - e, 0)

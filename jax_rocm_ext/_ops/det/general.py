@@ -13,10 +13,7 @@ def factor(call: Call, a: Array) -> list[Array]:
     finite = jnp.isfinite(a).all(axis=(-2, -1))
     balanced = floats.shift(a, -scales)
     # Outputs that nobody asked for are dead code, which XLA removes.
-    if isinstance(a.shape[-1], int) and a.shape[-1] == 2:
-        pivots, inverse = closed_forms.order_two(balanced)
-    else:
-        pivots, inverse = (_lu if call.method == "lu" else _qr)(balanced)
+    pivots, inverse = (_lu if call.method == "lu" else _qr)(balanced)
 
     nonzero = balanced != 0
     singular = (pivots == 0).any(-1) | ~(nonzero.any(-1) & nonzero.any(-2)).all(-1)

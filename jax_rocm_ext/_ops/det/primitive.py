@@ -1,23 +1,19 @@
 """One primitive for the whole family: it factors matrices and returns the outputs asked for."""
 
-import dataclasses
 import functools
 from typing import Any
 
-import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.core import ShapedArray
 from jax.interpreters import batching, mlir, partial_eval
 
-from jax_rocm_ext._core import backends, compat, lowering, producers, routing
-from jax_rocm_ext._core.compat import JaxprEqn, Primitive
+from jax_rocm_ext._core import compat, lowering, producers, routing
+from jax_rocm_ext._core.compat import JaxprEqn, Primitive, program
 from jax_rocm_ext._core.routing import Implementation
-from jax_rocm_ext._ops.det import cofactors
+from jax_rocm_ext._ops.det import kernel
 from jax_rocm_ext._ops.det.call import MATRIX_OUTPUTS, Call, Output
 from jax_rocm_ext._ops.det.routes import ROUTES
-
-TARGET = "jax_rocm_ext_det_v1"
 
 factor_p = Primitive("jax_rocm_ext_det")
 factor_p.multiple_results = True
@@ -89,25 +85,16 @@ def _lower(
         platform,
         aval.shape,
         aval.dtype,
-        cofactors.ingredients(aval.shape[-1]) if "cofactors" in outputs else outputs,
+        outputs,
         method,
-        compat.is_export(ctx),
-        producers.is_arithmetic(a),
+        export=compat.is_export(ctx),
+        computed=producers.is_arithmetic(a),
+        transposed=producers.operand_of("stablehlo.transpose", a) is not None,
+        in_loop=program.applies(factor_p.name, aval, in_loop=True),
+        beside_lu=implementation is None and program.applies(lax.linalg.lu_p.name, aval),
     )
     route = routing.choose(ROUTES, call, platform, implementation)
-    compute = functools.partial(route.form or _by_kernel, call)
-    if "cofactors" not in outputs:
-        return lowering.inline(ctx, compute, a)
-    # Only the CPU's kernel has cofactors, and those that need no inverse are better fused.
-    if route.is_native and backends.routes_as_cpu(platform) and "inverse_t" in call.outputs:
-        whole = dataclasses.replace(call, outputs=outputs)
-        return lowering.inline(ctx, functools.partial(_by_kernel, whole), a)
-    return lowering.inline(ctx, lambda a: cofactors.evaluate(outputs, a, *compute(a)), a)
-
-
-def _by_kernel(call: Call, a: Array) -> list[Array]:
-    results = [(x.shape, x.dtype) for x in _result_types(jax.typeof(a), outputs=call.outputs)]
-    return lowering.call_kernel(TARGET, [a], results, a.ndim - 2, outputs=",".join(call.outputs))
+    return lowering.inline(ctx, functools.partial(route.form or kernel.factor, call), a)
 
 
 def _of_empty(a: Array, outputs: tuple[Output, ...]) -> list[Array]:

@@ -12,6 +12,7 @@ from jax import Array
 
 from jax_rocm_ext._core.compat import interpreters
 from jax_rocm_ext._ops.det.call import Output
+from jax_rocm_ext._ops.det.cofactor_derivatives import derivative_p, from_inverse
 from jax_rocm_ext._ops.det.primitive import factor_p
 
 Forms = dict[Output, Callable[[Array], Array]]
@@ -64,6 +65,11 @@ def _factor(
     return [forms[name](a) if name in forms else getattr(slogdet, name) for name in outputs]
 
 
+def _cofactor_derivative(a: Array, *directions: Array, **_: Any) -> Array:
+    return from_inverse(det(a), jnp.linalg.inv(a).mT, directions)
+
+
+interpreters.register(derivative_p, _cofactor_derivative)
 interpreters.register(
     factor_p,
     functools.partial(_factor, _FORMS),

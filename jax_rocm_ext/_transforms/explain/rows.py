@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from jax_rocm_ext._core.journal import Entry, Verdict
 from jax_rocm_ext._ops.conv.call import Call as Convolution
+from jax_rocm_ext._ops.det.cofactor_derivatives import derivative_p
 from jax_rocm_ext._ops.det.primitive import factor_p
 from jax_rocm_ext._transforms.explain.table import Row
 from jax_rocm_ext._transforms.unpad import Candidate
@@ -18,6 +19,8 @@ def _name(entry: Entry, verdict: Verdict) -> str:
     if entry.primitive is factor_p:
         names = (_OF_OUTPUT.get(output, output) for output in entry.params["outputs"])
         return " + ".join(dict.fromkeys(names))
+    if entry.primitive is derivative_p:
+        return "derivative of cofactors"
     if isinstance(verdict.call, Convolution):
         return _OF_RESULT[verdict.call.result]
     if "axes" in entry.params:

@@ -1,0 +1,108 @@
+"""32-bit matrices of n = 2 and 3 in 64 bits, where products are exact and in range."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jax_rocm_ext._core import backends
+from jax_rocm_ext._ops.det import floats, polynomials
+from jax_rocm_ext._ops.det.call import Call, Output
+
+# Stands in for infinity at n = 3, where `0 * inf` would spoil a diagonal matrix. A term that has it
+# is finite, and 2**48 times as large as any that does not.
+_HUGE = 2.0**730
+_ABOVE_ORDINARY_TERMS = 2.0**400
+
+
+def serves(call: Call) -> bool:
+    if call.platform not in backends.PLATFORMS:  # others may have no float64
+        return False
+    if call.is_polynomial:
+        return call.order_in(2, 3) and call.dtype in (np.float32, np.complex64)
+    return call.order_in(2) and call.dtype == np.float32
+
+
+def factor(call: Call, a: Array) -> list[Array]:
+    # Arithmetic has already flushed the subnormal numbers that a conversion would.
+    widen = _converted if call.computed else _widened
+
+    @functools.cache
+    def det() -> Array:
+        entries = [widen(a[..., i, j]) for i, j in np.ndindex(a.shape[-2:])]
+        return polynomials.cross(*entries) if call.order_in(2) else _det_of_three(entries, a.dtype)
+
+    def result(name: Output) -> Array:
+        match name:
+            case "det":
+                return det().astype(a.dtype)
+            case "sign":
+                return jnp.sign(det()).astype(a.dtype)
+            case "logabsdet":
+                return _log_of_modulus(det())
+            case "cofactors" if call.order_in(2):
+                return polynomials.cofactors(a)
+            case "cofactors":
+                return polynomials.cofactors(widen(a)).astype(a.dtype)
+            case "inverse_t":
+                return _inverse_t_of_two(widen(a), det()[..., None, None]).astype(a.dtype)
+            case "inverse":
+                return result("inverse_t").mT
+
+    with jax.enable_x64():
+        return list(map(result, call.outputs))
+
+
+def _converted(x: Array) -> Array:
+    return x.astype(np.complex128 if jnp.iscomplexobj(x) else np.float64)
+
+
+@functools.partial(jax.jit, inline=True)
+def _widened(x: Array) -> Array:
+    if jnp.iscomplexobj(x):
+        return lax.complex(_widened(x.real), _widened(x.imag))
+    info, bits = jnp.finfo(x.dtype), floats.bits_of(x)
+    size = bits & np.iinfo(bits.dtype).max
+    subnormal = _converted(lax.select(bits < 0, -size, size)) * 2.0 ** (info.minexp - info.nmant)
+    return lax.select(size < 1 << info.nmant, subnormal, _converted(x))
+
+
+def _det_of_three(entries: list[Array], dtype: np.dtype) -> Array:
+    top, others = entries[:3], entries[3:]
+    if not jnp.iscomplexobj(top[0]):
+        others = list(map(_capped, others))
+    terms = [
+        x * polynomials.cross(*minor)
+        for x, minor in zip(top, polynomials.minors(others), strict=True)
+    ]
+    det = terms[0] + terms[1] + terms[2]
+    size = floats.magnitude(terms[0]) + floats.magnitude(terms[1]) + floats.magnitude(terms[2])
+    # What is left of two equal rows is rounding error, and of infinite terms nothing is known.
+    # XLA's CPU back end fuses the operand only if the select comes after the conversion.
+    cancelled = jnp.where(size < _ABOVE_ORDINARY_TERMS, np.array(0, dtype), np.array(np.nan, dtype))
+    return jnp.where(floats.magnitude(det) < 2.0**-51 * size, cancelled, det.astype(dtype))
+
+
+@functools.partial(jax.jit, inline=True)
+def _capped(x: Array) -> Array:
+    """Cheaper than `clip`, with its care for NaN."""
+    huge = lax.full_like(x, _HUGE)
+    x = lax.select(x > huge, huge, x)
+    return lax.select(x < -huge, -huge, x)
+
+
+def _log_of_modulus(x: Array) -> Array:
+    """With a logarithm in 32 bits, which is several times as fast as one in 64."""
+    # The mantissa lies around one, so that nothing cancels there. Zero and inf stay as they are.
+    _, exponent = floats.split_normal(abs(x) * np.sqrt(2))
+    mantissa = abs(x) * floats.power_of_two(-jnp.minimum(exponent, 1000), x.dtype)
+    return jnp.log(mantissa.astype(np.float32)) + exponent.astype(np.float32) * float(np.log(2))
+
+
+def _inverse_t_of_two(a: Array, det: Array) -> Array:
+    cofactors = polynomials.cofactors(a)
+    # An infinite cofactor is a factor of the determinant, and the entry is the other.
+    cancels = jnp.isinf(cofactors) & jnp.isinf(det)
+    return jnp.where(cancels, 1, cofactors) / jnp.where(cancels, a, det)
