@@ -5,13 +5,12 @@ rules interpret the primitive's *stock form*: the same call in JAX's own operati
 with those then works with ours.
 """
 
-import dataclasses
 import functools
 import itertools
 import operator
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 
@@ -21,8 +20,7 @@ from jax_rocm_ext._core.compat import Primitive, patches
 Form = Callable[..., Any]  # takes and returns what the primitive's `bind` does
 
 
-@dataclasses.dataclass(frozen=True)
-class _Operation:
+class _Operation(NamedTuple):
     primitive: Primitive
     stock: Form
     for_folx: Form
