@@ -129,7 +129,8 @@ def _in_remat(f):
 @pytest.mark.parametrize("wrap", [_in_scan, _in_remat, _in_custom_jvp, _in_custom_vjp])
 def test_all_operations_are_reached_inside(wrap):
     def everything(a, x, w, left, right):
-        results = det(lax.stop_gradient(a)), inv(a), STOCK["conv"][0](x, w), (left @ right).sum(0)
+        stored = lax.optimization_barrier(left @ right)  # XLA keeps a sum that it can fuse
+        results = det(lax.stop_gradient(a)), inv(a), STOCK["conv"][0](x, w), stored.sum(0)
         return jnp.concatenate([result.ravel() / 1000 for result in results]) + slogdet(a)[1]
 
     operands = matrices(4, 4), *STOCK["conv"][1], matrices(256, 2 * 128)[:, :2], np.ones((2, 128))
