@@ -73,6 +73,17 @@ def test_route_of_a_stock_layer(name, function, x, w):
         assert (_text(program, *operands) != stock) == row.is_kernel
 
 
+@pytest.mark.parametrize(
+    ("name", "dtype", "size"),
+    [("short-rows", "bfloat16", 4), ("unstrided", "bfloat16", 8), ("unstrided", "float32", 4)],
+)
+def test_route_with_channels_first(name, dtype, size):
+    operands = (jax.ShapeDtypeStruct((64, 64, n, n), dtype) for n in (size, 3))
+    with jrx.enabled():
+        (row,) = jrx.explain(lambda x, w: lax.conv(x, w, (1, 1), "SAME"), *operands, platform="cpu")
+    assert row.route == name
+
+
 def test_a_small_direct_call_makes_the_convolutions_of_its_twin():
     operands = [jax.ShapeDtypeStruct(s, "float32") for s in ((1, 4, 3), (3, 3, 2), (1, 8, 2))]
 

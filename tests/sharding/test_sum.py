@@ -11,6 +11,7 @@ from jax.sharding import NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import jax_rocm_ext as jrx
+from jax_rocm_ext._ops.sum import xla_cpu
 
 from .programs import AUTO, EXPLICIT, Program, both_axis_types, compiled, line, mesh, placed
 
@@ -20,6 +21,11 @@ BOTH = ("x", "y")
 # A quarter of it is large enough for the kernel, and each of the sums has a shape of its own.
 A = exact((16, 96, 128), "float32")
 AXES = (0, 1, (0, 2), (0, 1, 2))
+
+
+@pytest.fixture(autouse=True)
+def _columns_of_any_width_take_the_kernel(monkeypatch):
+    monkeypatch.setattr(xla_cpu, "MANY_RESULTS", A.size)
 
 
 def _sums(library, a):

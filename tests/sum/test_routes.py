@@ -44,6 +44,7 @@ _OLD_XLA = jax.__version_info__ < (0, 11)
         ("kernel", jnp.asarray, (2**8, 2**10), "float32", 1),
         ("xla-cpu", jnp.asarray, (2**10, 2**10), "float32", 1),
         ("kernel", jnp.asarray, (2**17, 8), "float32", 1),
+        ("kernel" if _OLD_XLA else "xla-cpu", jnp.asarray, (40, 2**11), "float32", 0),
         ("xla-cpu", jnp.asarray, (2**17, 8), "complex64", 1),
         ("kernel", jnp.asarray, (2**10, 2**10), "complex64", 1),
         ("xla-cpu", jnp.asarray, (2**10, 2**10), "int32", 0),

@@ -22,7 +22,8 @@ def _sum(*shape: int) -> Callable[[], Problem]:
 
 
 def _conv(kind: str) -> Callable[[], Problem]:
-    row = conv_rows.Row(kind, "float32", "last", "tiny", SWEEP["tiny"])
+    layer = dataclasses.replace(SWEEP["tiny"], batch=16)  # enough to reach the kernel
+    row = conv_rows.Row(kind, "float32", "last", "tiny", layer)
     return functools.partial(conv_rows.problem, row)
 
 

@@ -24,10 +24,11 @@ class Limits:
     products: int = 41  # at a position, against visiting it
     channels: int = 16  # to fill vectors
     overlap: float = 0.25  # the source's size over the taps, against multiplying its padding
+    row: int = 8  # elements of 16 bits, to widen and transpose them in vectors
 
 
 LIMITS = Limits()
-NO_LIMITS = Limits(0, 0, 0, 0, 0)  # for tests, whose layers are small
+NO_LIMITS = Limits(0, 0, 0, 0, 0, 0)  # for tests, whose layers are small
 
 # With few channels, XLA's product is fastest for sums this long, and a tap needs more uses.
 _MANY_TAPS, _POSITIONS_A_TAP = 256, 4
@@ -57,9 +58,13 @@ def _is_one_group(call: Call) -> bool:
     return call.geometry.groups == 1 and not call.instances
 
 
-def _has_few_channels(call: Call, waste: int = 1) -> bool:
-    pairs = call.channels("coarse") * call.channels("fine") * waste
-    return _is_one_group(call) and pairs < LIMITS.channels
+def _pairs(call: Call) -> int:
+    """Of channels, in all groups."""
+    return math.prod(call.sizes("weights")[:2])
+
+
+def _may_be_plain_loops(call: Call) -> bool:
+    return call.is_nested or call.dtype == np.float64
 
 
 def _suits_xla(call: Call) -> bool:
@@ -75,7 +80,7 @@ def is_small(call: Call) -> bool:
 
 
 def has_few_positions(call: Call) -> bool:
-    is_long = _has_few_channels(call) and _taps(call) >= _MANY_TAPS
+    is_long = _pairs(call) < LIMITS.channels and _taps(call) >= _MANY_TAPS
     if is_long and _positions(call) < _POSITIONS_A_TAP * _taps(call):
         return True
     uses = _positions(call) * min(_waste(call), _MOST_WASTE)
@@ -83,12 +88,17 @@ def has_few_positions(call: Call) -> bool:
 
 
 def is_mostly_padding(call: Call) -> bool:
-    """XLA then lets the source and the weights change places."""
-    if call.result == "weights" or not _is_one_group(call):
+    """XLA's plain loops skip it, and with one group the source and the weights change places."""
+    if call.result == "weights" or not (_is_one_group(call) or _may_be_plain_loops(call)):
         return False
     spread = map(dilated, call.space("coarse"), call.geometry.strides)
     source = spread if call.result == "fine" else call.space("fine")
     return math.prod(source) < LIMITS.overlap * _taps(call)
+
+
+def has_short_rows(call: Call) -> bool:
+    is_planar = call.geometry.fine[1] == 1 and call.space("fine")[-1] < LIMITS.row
+    return is_planar and call.operand_dtype.itemsize == 2 and _waste(call) == 1 and _suits_xla(call)
 
 
 def is_thin_product(call: Call) -> bool:
@@ -100,7 +110,7 @@ def is_thin_product(call: Call) -> bool:
 
 def has_idle_lanes(call: Call) -> bool:
     if call.result == "weights":
-        return _has_few_channels(call, min(_waste(call), _MOST_WASTE))
-    may_be_plain_loops = call.is_nested or call.dtype == np.float64
+        pairs = _pairs(call) * min(_waste(call), _MOST_WASTE)
+        return _is_one_group(call) and pairs < LIMITS.channels
     products = math.prod(call.shapes["weights"]) * _waste(call)
-    return may_be_plain_loops and products < LIMITS.products
+    return _may_be_plain_loops(call) and products < LIMITS.products

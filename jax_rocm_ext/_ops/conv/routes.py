@@ -129,9 +129,16 @@ ROUTES: tuple[Route[Call], ...] = (
     ),
     _lost_on_a_cpu(
         "mostly-padding",
-        f"one group, and a source with under {losses.LIMITS.overlap} elements a tap",
+        f"a source with under {losses.LIMITS.overlap} elements a tap, in one group or in "
+        "plain loops",
         "the kernel would multiply little but padding",
         losses.is_mostly_padding,
+    ),
+    _lost_on_a_cpu(
+        "short-rows",
+        f"a wide layer of 16 bits, with channels first and rows of under {losses.LIMITS.row}",
+        "the kernel would widen such short rows an element at a time",
+        losses.has_short_rows,
     ),
     _lost_on_a_cpu(
         "pointwise",
@@ -142,7 +149,7 @@ ROUTES: tuple[Route[Call], ...] = (
     _lost_on_a_cpu(
         "few-channels",
         f"the gradient of weights with under {losses.LIMITS.channels} pairs of channels; or under "
-        f"{losses.LIMITS.products} weights, in float64 or in a loop, a branch or an inner `jit`",
+        f"{losses.LIMITS.products} weights in plain loops",
         "few channels leave the kernel's vectors empty, and XLA fills its own along space",
         losses.has_idle_lanes,
     ),

@@ -20,6 +20,10 @@ LARGE_BYTES, SHORT_ROW = 1 << 21, 16
 LONG_ROW_OF_BYTES = 256
 # With more bytes of results side by side, the library of jax 0.10 is ten times slower.
 _WIDE_BYTES = 1 << 16
+# That of later versions sums so many results side by side as fast as the kernel, even in the cache.
+MANY_RESULTS = 1024
+
+_IS_OLD = jax.__version_info__ < (0, 11)
 
 
 def _is_real(call: Call) -> bool:
@@ -31,8 +35,7 @@ def _is_widened(call: Call) -> bool:
 
 
 def _has_wide_columns(call: Call) -> bool:
-    is_wide = call.inner * dtypes.accumulator(call.dtype).itemsize > _WIDE_BYTES
-    return is_wide and jax.__version_info__ < (0, 11)
+    return _IS_OLD and call.inner * dtypes.accumulator(call.dtype).itemsize > _WIDE_BYTES
 
 
 def gains_by_slices(call: Call) -> bool:
@@ -51,8 +54,9 @@ def keeps_up(call: Call) -> bool:
     """With the kernel, on an operand that is in memory."""
     is_rows = len(call.groups) == call.inner == 1
     if _is_real(call):
-        is_large = call.size * call.operand_dtype.itemsize >= LARGE_BYTES
-        return is_rows and is_large and call.terms > SHORT_ROW
+        if call.size * call.operand_dtype.itemsize >= LARGE_BYTES:
+            return is_rows and call.terms > SHORT_ROW
+        return call.inner >= MANY_RESULTS and not _IS_OLD
     if all(call.shape[axis] <= WINDOW for axis in call.axes):
         return True
     if _is_widened(call):
