@@ -1,9 +1,10 @@
 // The cofactors, which are the gradient of a determinant.
 //
 // For nearly every matrix they are the determinant times the transposed inverse, from one of the
-// SIMD kernels. A matrix that is singular, or at the ends of the range, is eliminated again by
-// itself: with complete pivoting, which no scaling of its rows or columns misleads, and in a type
-// with more exponents.
+// SIMD kernels. Where only the determinant leaves the range, those kernels get a scaled copy. A
+// matrix that is singular, or has entries at the ends of the range, is eliminated again by itself:
+// with complete pivoting, which no scaling of its rows or columns misleads, and in a type with more
+// exponents.
 #include "cpu/cofactors.h"
 
 #include <algorithm>
@@ -12,6 +13,7 @@
 #include <limits>
 #include <numeric>
 #include <utility>
+#include <vector>
 
 #include "cpu/kernels.h"
 #include "cpu/ranges.h"
@@ -136,49 +138,154 @@ bool exceeds(const E* entries, int count, R bound) {
   return found != 0;
 }
 
-// Turns a transposed inverse into the cofactors. Returns whether they are to be trusted.
+// What a matrix still needs.
+enum class Remedy : char { kNone, kScaling, kCompletePivoting };
+
+// Turns a transposed inverse into the cofactors, or says why it cannot.
 template <class R, class E>
-bool scale_inverse(const E* matrix, E det, E* inverse, int count) {
+Remedy scale_inverse(const E* matrix, E det, E* inverse, int count) {
   using Limits = std::numeric_limits<R>;
-  for (int i = 0; i < count; ++i) inverse[i] *= det;
   const R size = size_of_entry(det);
+  if (size < Limits::min() || size > Limits::max()) {
+    return exceeds(inverse, count, Limits::max()) ? Remedy::kCompletePivoting : Remedy::kScaling;
+  }
+  for (int i = 0; i < count; ++i) inverse[i] *= det;
   // With huge entries, even the largest entries of the inverse may underflow.
-  return std::isnan(size) || (size >= Limits::min() && !exceeds(inverse, count, Limits::max()) &&
-                              !exceeds(matrix, count, std::sqrt(Limits::max())));
+  const bool trusted = std::isnan(size) || (!exceeds(inverse, count, Limits::max()) &&
+                                            !exceeds(matrix, count, std::sqrt(Limits::max())));
+  return trusted ? Remedy::kNone : Remedy::kCompletePivoting;
 }
 
+// Takes a problem that has its determinants and transposed inverses, and leaves the cofactors.
 template <class R, class E, class Wide>
-void finish(const DetProblem& problem, const Pool& pool) {
-  const int n = problem.n, count = n * n;
-  const E* const matrices = static_cast<const E*>(problem.matrices);
-  const E* const dets = static_cast<const E*>(problem.det);
-  E* const results = static_cast<E*>(problem.inverse);
-  const Workspace flags(1, problem.batch);
-  bool* const is_done = static_cast<bool*>(flags.of(0));
+class Finisher {
+ public:
+  Finisher(const DetProblem& problem, const Pool& pool)
+      : problem_(problem), pool_(pool), n_(problem.n), count_(n_ * n_), remedies_(problem.batch) {}
 
-  // Calls body(worker, index, offset) for each matrix.
-  const auto for_matrices = [&](int workers, const auto& body) {
-    for_ranges(pool, workers, problem.batch, [&](int worker, int64_t begin, int64_t end) {
+  void run() {
+    const E* const dets = static_cast<const E*>(problem_.det);
+    for_each(problem_.batch, [&](int64_t i) {
+      remedies_[i] = scale_inverse<R>(matrix(i), dets[i], result(i), count_);
+    });
+    const std::vector<int64_t> to_scale = needing(Remedy::kScaling);
+    const size_t at_once = divide_up(kCopyBytes, count_ * int64_t{sizeof(E)});
+    for (size_t first = 0; first < to_scale.size(); first += at_once) {
+      by_scaling(&to_scale[first], std::min(at_once, to_scale.size() - first));
+    }
+    by_complete_pivoting(needing(Remedy::kCompletePivoting));
+  }
+
+ private:
+  using Limits = std::numeric_limits<R>;
+  using WideReal = decltype(size_of_entry(Wide()));
+
+  // The scaled copies of one round stay in cache.
+  static constexpr int64_t kCopyBytes = 1 << 20;
+
+  const E* matrix(int64_t i) const { return static_cast<const E*>(problem_.matrices) + i * count_; }
+  E* result(int64_t i) const { return static_cast<E*>(problem_.inverse) + i * count_; }
+
+  std::vector<int64_t> needing(Remedy remedy) const {
+    std::vector<int64_t> found;
+    const auto begin = remedies_.begin(), end = remedies_.end();
+    for (auto at = begin; (at = std::find(at, end, remedy)) != end; ++at)
+      found.push_back(at - begin);
+    return found;
+  }
+
+  // Calls body(worker, i) for each i below `units`.
+  template <class Body>
+  void share(int workers, int64_t units, const Body& body) const {
+    for_ranges(pool_, workers, units, [&](int worker, int64_t begin, int64_t end) {
       with_underflow(Underflow::kGradual, [&] {
-        for (int64_t i = begin; i < end; ++i) body(worker, i, i * count);
+        for (int64_t i = begin; i < end; ++i) body(worker, i);
       });
     });
-  };
-  const int64_t cycles = problem.batch * (count * sizeof(E) / 4 + 16);
-  for_matrices(workers_for(cycles, problem.batch, pool), [&](int, int64_t i, int64_t at) {
-    is_done[i] = scale_inverse<R>(matrices + at, dets[i], results + at, count);
-  });
+  }
 
-  const int64_t hard = std::count(is_done, is_done + problem.batch, false);
-  if (hard == 0) return;
-  count_call(Kernel::kDetComplete);
-  const int workers = workers_for(hard * count * (n + 16), hard, pool);
-  const Workspace scratch(workers, CompleteElimination<Wide>::bytes(n));
-  for_matrices(workers, [&](int worker, int64_t i, int64_t at) {
-    if (is_done[i]) return;
-    CompleteElimination<Wide>(n, scratch.of(worker)).run(matrices + at, results + at);
-  });
-}
+  // Calls body(i), which makes a few passes over one matrix.
+  template <class Body>
+  void for_each(int64_t units, const Body& body) const {
+    const int64_t cycles = units * (count_ * sizeof(E) / 4 + 16);
+    share(workers_for(cycles, units, pool_), units, [&](int, int64_t i) { body(i); });
+  }
+
+  // Scales the rows so that each determinant is near one. Both it and the inverse are computed
+  // anew, because their errors cancel only if they come from one elimination.
+  void by_scaling(const int64_t* chosen, int64_t batch) {
+    const Workspace arrays(2, batch * count_ * sizeof(E));
+    E* const copies = static_cast<E*>(arrays.of(0));
+    E* const inverses = static_cast<E*>(arrays.of(1));
+    std::vector<R> logs(batch);
+    std::vector<E> dets(batch);
+    DetProblem measuring{problem_.dtype, batch, n_, copies}, inverting = measuring;
+    measuring.logabsdet = logs.data();
+    inverting.det = dets.data();
+    inverting.inverse = inverses;
+    inverting.transposed = true;
+
+    const auto exponent_of = [&](int64_t k) {
+      return std::isfinite(logs[k]) ? static_cast<int>(logs[k] / std::log(R(2))) : 0;
+    };
+    const auto part_of = [&](int exponent, int row) {
+      return exponent / n_ + (row < std::abs(exponent % n_) ? (exponent < 0 ? -1 : 1) : 0);
+    };
+
+    for_each(batch,
+             [&](int64_t k) { std::copy_n(matrix(chosen[k]), count_, copies + k * count_); });
+    active_instruction_set().det(measuring, pool_);
+    for_each(batch, [&](int64_t k) {
+      for (int i = 0; i < n_; ++i) {
+        if (!scale_exactly(copies + k * count_ + i * n_, -part_of(exponent_of(k), i))) {
+          remedies_[chosen[k]] = Remedy::kCompletePivoting;
+        }
+      }
+    });
+    active_instruction_set().det(inverting, pool_);
+    for_each(batch, [&](int64_t k) {
+      E* const scaled = inverses + k * count_;
+      if (std::isnan(size_of_entry(dets[k])) ||
+          scale_inverse<R>(copies + k * count_, dets[k], scaled, count_) != Remedy::kNone) {
+        remedies_[chosen[k]] = Remedy::kCompletePivoting;
+      }
+      const int exponent = exponent_of(k), reach = 3 * Limits::max_exponent;
+      for (int i = 0; i < n_; ++i) {
+        const int of_others = std::clamp(exponent - part_of(exponent, i), -reach, reach);
+        const WideReal factor = std::ldexp(WideReal(1), of_others);
+        std::transform(scaled + i * n_, scaled + (i + 1) * n_, result(chosen[k]) + i * n_,
+                       [&](E entry) { return static_cast<E>(Wide(entry) * factor); });
+      }
+    });
+  }
+
+  // Multiplies a row by 2^exponent. Returns whether that lost nothing.
+  bool scale_exactly(E* row, int exponent) const {
+    const R factor = std::ldexp(R(1), exponent), back = 1 / factor;
+    R lost = 0;  // a select of this width vectorises
+    for (int j = 0; j < n_; ++j) {
+      const E entry = std::exchange(row[j], row[j] * factor);
+      lost = row[j] * back == entry ? lost : 1;
+    }
+    return lost == 0;
+  }
+
+  void by_complete_pivoting(const std::vector<int64_t>& chosen) const {
+    const int64_t batch = chosen.size();
+    if (batch == 0) return;
+    count_call(Kernel::kDetComplete);
+    const int workers = workers_for(batch * count_ * (n_ + 16), batch, pool_);
+    const Workspace scratch(workers, CompleteElimination<Wide>::bytes(n_));
+    share(workers, batch, [&](int worker, int64_t k) {
+      CompleteElimination<Wide>(n_, scratch.of(worker)).run(matrix(chosen[k]), result(chosen[k]));
+    });
+  }
+
+  const DetProblem& problem_;
+  const Pool& pool_;
+  const int n_, count_;
+  std::vector<Remedy> remedies_;
+};
 
 }  // namespace
 
@@ -192,13 +299,13 @@ void run_cofactors(const DetProblem& problem, const Pool& pool) {
   using std::complex;
   switch (problem.dtype) {
     case Dtype::kF32:
-      return finish<float, float, double>(inverting, pool);
+      return Finisher<float, float, double>(inverting, pool).run();
     case Dtype::kF64:
-      return finish<double, double, long double>(inverting, pool);
+      return Finisher<double, double, long double>(inverting, pool).run();
     case Dtype::kC64:
-      return finish<float, complex<float>, complex<double>>(inverting, pool);
+      return Finisher<float, complex<float>, complex<double>>(inverting, pool).run();
     case Dtype::kC128:
-      return finish<double, complex<double>, complex<long double>>(inverting, pool);
+      return Finisher<double, complex<double>, complex<long double>>(inverting, pool).run();
   }
 }
 
