@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import routes
 
 import jax_rocm_ext as jrx
 
@@ -174,3 +175,52 @@ def test_singular_gradient_within_a_larger_matrix(route, dtype, n):
     a[1:, 7] = a[2, 11] = 0
     expected[1, np.arange(n) != 7] = expected[2] = 0
     assert_within(gradient_of(route, a), expected, 16 * n * np.finfo(dtype).eps * 8)
+
+
+@pytest.mark.parametrize(("dtype", "n"), [("float32", 32), ("complex128", 12)])
+@pytest.mark.no_kernel
+def test_gradient_needs_no_complete_pivoting_where_only_det_leaves_the_range(dtype, n):
+    if routes.backend().is_gpu:
+        pytest.skip("a GPU takes such matrices in plain JAX")
+    info = np.finfo(dtype)
+    unscaled = matrices.well_conditioned(generator(dtype, n), dtype, n, count=300)
+    edges = np.array([info.minexp // n - 1, info.minexp // n - 30, 0, info.maxexp // n + 1])
+    case = Scaled(unscaled, dtype, rows=np.resize(edges, 300)[:, None])
+    with routes.kernels_called() as calls:
+        gradient = np.asarray(_jitted_gradient(case.matrices, "native"))
+    assert calls
+    assert not calls["det_complete"]
+    cofactors = np.linalg.det(case.unscaled)[:, None, None] * np.linalg.inv(case.unscaled).mT
+    error = 16 * n * float(info.eps) * np.linalg.norm(cofactors, 2, axis=(1, 2), keepdims=True)
+    assert_within_scaled(gradient, cofactors, error, (n - 1) * case.exponents, "gradient")
+
+
+def _second_derivative(a, u):
+    """det is affine in each row, so along one row a difference of cofactors is exact."""
+
+    def cofactors(a):
+        others = np.array([np.delete(np.arange(a.shape[-1]), i) for i in range(a.shape[-1])])
+        signs = (-1) ** np.indices(a.shape[-2:]).sum(0)
+        return signs * np.linalg.det(a[..., others[:, None, :, None], others[None, :, None, :]])
+
+    rows = np.eye(a.shape[-1])[:, :, None]
+    return sum(cofactors(a + row * u) - cofactors(a) for row in rows)
+
+
+@pytest.mark.about_jax
+def test_second_derivative_where_only_some_matrices_are_near_singular():
+    """These are gathered, in several rounds, and each has several directions."""
+    n, rng = 5, generator("gathered")
+    values = np.ones((60, n))
+    values[::2, 0] = np.geomspace(1, 1e-9, 30)
+    a = matrices.with_singular_values(rng, "float32", values).astype(np.float32)
+    a[7, 2] = a[9, :2] = 0
+    u = matrices.well_conditioned(rng, "float32", n, count=3).astype(np.float32)
+
+    def product(a, u):
+        return jax.grad(lambda a: jnp.vdot(jax.grad(jrx.det)(a), u))(a)
+
+    by_matrix = jax.vmap(jax.vmap(jax.vmap(product, (0, None)), (0, None)), (None, 0), out_axes=1)
+    result = jax.jit(by_matrix)(a.reshape(6, 10, n, n), u).swapaxes(0, 1).reshape(3, 60, n, n)
+    expected = _second_derivative(a.astype(np.float64), u.astype(np.float64)[:, None])
+    assert_within(result, expected, _tolerance(a, 2))

@@ -57,6 +57,37 @@ def test_gradient_of_det_is_one_call_on_a_cpu(scale):
     assert "while" not in gradient.lower(a).as_text()
 
 
+def _route_of(function, shape, dtype="float32"):
+    (row,) = jrx.explain(function, jax.ShapeDtypeStruct(shape, dtype)).rows
+    return row.route
+
+
+@pytest.mark.no_kernel
+@pytest.mark.parametrize(
+    ("function", "shape", "dtype", "expected"),
+    [
+        (jrx.slogdet, (100, 1, 1), "float32", "elementwise"),
+        (jrx.slogdet, (2, 2), "float32", "small"),
+        (jrx.det, (3, 3), "float32", "small"),
+        (jrx.det, (8, 3, 3), "float32", "widened"),
+        (jrx.det, (4, 3, 3), "float64", "small"),
+        (jrx.det, (1000, 3, 3), "float32", "kernel"),
+        (jrx.slogdet, (3, 3), "float32", "kernel"),
+    ],
+)
+def test_a_loop_keeps_the_smallest_steps_fusable(function, shape, dtype, expected):
+    if routes.backend().is_gpu:
+        pytest.skip("only a CPU compiles a loop whole")
+    with jax.enable_x64(dtype == "float64"):
+        assert _route_of(functools.partial(jax.lax.map, function), (5, *shape), dtype) == expected
+        assert _route_of(function, shape, dtype) == "kernel"
+
+
+@pytest.mark.no_kernel
+def test_det_fuses_with_a_transposition():
+    assert _route_of(lambda a: jrx.det(a.transpose(2, 0, 1)), (3, 3, 1000)) == "widened"
+
+
 def _lowered(function, n, dtype, platform, **options):
     # No other test has this batch, so none meets a cached lowering made with a stand-in.
     a = jax.ShapeDtypeStruct((11, 13, n, n), dtype)

@@ -10,40 +10,41 @@ from jax._src import core
 _LOOPS = frozenset({"scan", "while"})
 
 
-class _Use(NamedTuple):
+class Use(NamedTuple):
+    """An operation that takes matrices and nothing else."""
+
     primitive: str
-    shape: tuple[Any, ...]  # of the only operand
+    shape: tuple[Any, ...]
     dtype: np.dtype
-    in_loop: bool
+    result_ranks: tuple[int, ...]
+    in_loop: bool = False
 
 
-_uses_by_jaxpr: weakref.WeakKeyDictionary[Any, frozenset[_Use]] = weakref.WeakKeyDictionary()
+_uses_by_jaxpr: weakref.WeakKeyDictionary[Any, frozenset[Use]] = weakref.WeakKeyDictionary()
 
 
-def applies(primitive: str, aval: Any, in_loop: bool = False) -> bool:
-    """Whether the program applies a primitive to an array of this type, anywhere or in a loop.
+def uses_of(aval: Any) -> list[Use]:
+    """What the program does with arrays of this type.
 
-    A hint for speed only: the array may be another, and the answer is no if it cannot be found.
+    A hint for speed only: they may be different arrays, and the program may not be found.
     """
     frame = inspect.currentframe()
     while frame is not None and frame.f_code.co_name != "lower_jaxpr_to_module":
         frame = frame.f_back
     program = frame.f_locals.get("jaxpr") if frame else None
     jaxpr = getattr(program, "jaxpr", program)
-    if not isinstance(jaxpr, core.Jaxpr):
-        return False
-    wanted = {_Use(primitive, aval.shape, aval.dtype, where) for where in (True, in_loop)}
-    return not wanted.isdisjoint(_uses(jaxpr))
+    uses = _uses(jaxpr) if isinstance(jaxpr, core.Jaxpr) else ()
+    return [use for use in uses if (use.shape, use.dtype) == (aval.shape, aval.dtype)]
 
 
-def _uses(jaxpr: Any) -> frozenset[_Use]:
-    """Of the primitives that take matrices and nothing else."""
+def _uses(jaxpr: Any) -> frozenset[Use]:
     if jaxpr not in _uses_by_jaxpr:
         uses = set()
         for eqn in jaxpr.eqns:
             name = eqn.primitive.name
             if len(eqn.invars) == 1 and getattr(aval := eqn.invars[0].aval, "ndim", 0) >= 2:
-                uses.add(_Use(name, aval.shape, aval.dtype, in_loop=False))
+                ranks = tuple(getattr(result.aval, "ndim", 0) for result in eqn.outvars)
+                uses.add(Use(name, aval.shape, aval.dtype, ranks))
             for body in core.jaxprs_in_params(eqn.params):
                 inner = _uses(body)
                 uses.update(use._replace(in_loop=True) if name in _LOOPS else use for use in inner)

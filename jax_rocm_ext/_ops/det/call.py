@@ -23,8 +23,14 @@ class Call:
     export: bool
     computed: bool  # the operand is the result of elementwise arithmetic
     transposed: bool  # the operand is another array with its axes in a new order
+    # What the program does with matrices of this type:
     in_loop: bool
-    beside_lu: bool  # the program also has JAX's own LU of such matrices, as for `solve`
+    beside_lu: bool  # JAX's own LU, as for `solve`
+    beside_other_call: bool  # a call with other outputs, such as `inv` beside `slogdet`
+
+    @property
+    def is_single(self) -> bool:
+        return math.prod(self.shape[:-2]) == 1
 
     @property
     def is_polynomial(self) -> bool:

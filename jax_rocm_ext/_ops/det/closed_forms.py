@@ -1,7 +1,6 @@
 """The smallest matrices in plain JAX, as elementwise code that XLA can fuse."""
 
 import functools
-import operator
 
 import jax.numpy as jnp
 import numpy as np
@@ -53,13 +52,14 @@ def _by_cofactors(call: Call, a: Array) -> list[Array]:
 
     @functools.cache
     def det() -> Extended:
-        return _det(extended.of(a, flushed=call.computed))
+        return _det([extended.of(x, flushed=call.computed) for x in polynomials.entries_of(a)])
 
     def cofactors() -> Extended:
         if not call.order_in(3):
             return extended.of(polynomials.cofactors(a), flushed=call.computed)
-        rolled = (polynomials.rolled(a, *offset) for offset in polynomials.OFFSETS)
-        return _cross(*(extended.of(x, flushed=call.computed) for x in rolled))
+        minors = polynomials.minors(polynomials.entries_of(a))
+        corners = map(polynomials.matrix_of, zip(*minors, strict=True))
+        return _cross(*(extended.of(x, flushed=call.computed) for x in corners))
 
     def result(name: Output) -> Array:
         match name:
@@ -84,15 +84,13 @@ def _cross(p: Extended, q: Extended, r: Extended, s: Extended) -> Extended:
     return extended.dot([p, -r], [s, q])
 
 
-def _det(a: Extended) -> Extended:
-    n = a.exponent.shape[-1]
-    entries = [a.rearranged(operator.itemgetter((..., i, j))) for i, j in np.ndindex(n, n)]
-    if n == 1:
+def _det(entries: list[Extended]) -> Extended:
+    if len(entries) == 1:
         return entries[0]
-    if n == 2:
+    if len(entries) == 4:
         det = _cross(*entries)
     else:
-        det = extended.dot(entries[:3], [_cross(*each) for each in polynomials.minors(entries[3:])])
+        det = extended.dot(entries[:3], [_cross(*each) for each in polynomials.minors(entries)[:3]])
     # Unless the leading term has every infinite entry, it depends on how they compare.
     infinities = sum(jnp.maximum(entry.infinities, 0) for entry in entries)
     return det.where((infinities == 0) | (det.infinities == infinities))

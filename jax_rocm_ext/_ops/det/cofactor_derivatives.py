@@ -7,7 +7,7 @@ symmetric in its directions and the cotangent, so the primitive is its own trans
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -29,12 +29,6 @@ _MAX_CANCELLATION = 256
 
 # Its operands are the matrices and the directions. They have one rank, and broadcast.
 derivative_p = Primitive("jax_rocm_ext_cofactor_derivative")
-
-
-def along(a: Array, direction: Array, implementation: Implementation | None) -> Array:
-    if isinstance(a.shape[-1], int) and a.shape[-1] <= 3:
-        return jax.jvp(polynomials.cofactors, (a,), (direction,))[1]
-    return derivative_p.bind(a, direction, implementation=implementation)
 
 
 def _result_type(*operands: ShapedArray, **_: Any) -> ShapedArray:
@@ -88,10 +82,11 @@ def _lower(
         shape = jnp.broadcast_shapes(a.shape, *(x.shape for x in directions))
         if 0 in shape or (isinstance(n, int) and order >= n):
             return [jnp.zeros_like(a, shape=shape)]
+        if isinstance(n, int) and n <= 3:
+            return [of_polynomials(a, *directions)]
         logabsdet, det, inverse_t = compute(a, ("logabsdet", "det", "inverse_t"))
-        exact = jnp.vectorize(
-            functools.partial(_at_any_rank, compute),
-            signature=",".join(["(n,n)"] * (1 + order)) + "->(n,n)",
+        exact = functools.partial(
+            _differentiated, functools.partial(cofactors.at_any_rank, compute)
         )
         quick = from_inverse(det, inverse_t, directions)
         hard = _is_hard(a, logabsdet, det, inverse_t, order)
@@ -101,11 +96,21 @@ def _lower(
     return lowering.inline(ctx, evaluate, *operands)
 
 
-def _at_any_rank(compute: cofactors.Factor, a: Array, *directions: Array) -> Array:
-    if not directions:
-        return cofactors.at_any_rank(compute, a)
-    first, *others = directions
-    return jax.jvp(lambda a: _at_any_rank(compute, a, *others), (a,), (first,))[1]
+def of_polynomials(a: Array, *directions: Array) -> Array:
+    """For n up to 3."""
+    return _differentiated(polynomials.cofactors, a, *directions)
+
+
+def _differentiated(function: Callable[[Array], Array], *operands: Array) -> Array:
+    """The derivative at the first operand along the others, which shares work as they broadcast."""
+
+    def derivative(a: Array, *directions: Array) -> Array:
+        if not directions:
+            return function(a)
+        return jax.jvp(lambda a: derivative(a, *directions[1:]), (a,), directions[:1])[1]
+
+    signature = ",".join(["(n,n)"] * len(operands)) + "->(n,n)"
+    return jnp.vectorize(derivative, signature=signature)(*operands)
 
 
 def from_inverse(det: Array, inverse_t: Array, directions: Sequence[Array]) -> Array:

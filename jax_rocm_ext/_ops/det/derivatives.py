@@ -8,8 +8,8 @@ from jax import Array
 from jax.interpreters import ad
 
 from jax_rocm_ext._core.routing import Implementation
-from jax_rocm_ext._ops.det import cofactor_derivatives
 from jax_rocm_ext._ops.det.call import Output
+from jax_rocm_ext._ops.det.cofactor_derivatives import derivative_p
 from jax_rocm_ext._ops.det.primitive import factor, factor_p
 from jax_rocm_ext._ops.det.products import inner, matmul
 
@@ -51,7 +51,7 @@ def _jvp(
             case "inverse_t":
                 return -matmul(x, matmul(da.mT, x))
             case "cofactors":
-                return cofactor_derivatives.along(a, da, implementation)
+                return derivative_p.bind(a, da, implementation=implementation)
 
     return [values[name] for name in outputs], [tangent(name) for name in outputs]
 

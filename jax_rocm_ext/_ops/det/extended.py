@@ -66,6 +66,7 @@ class Extended:
         return _shift(self.mantissa / other.mantissa, self.exponent - other.exponent)
 
 
+@functools.partial(jax.jit, static_argnames="flushed", inline=True)
 def of(x: Array, flushed: bool = False) -> Extended:
     """`flushed` promises that `x` is not subnormal."""
     if jnp.iscomplexobj(x):

@@ -81,6 +81,10 @@ def _lower(
     if 0 in aval.shape:
         return lowering.inline(ctx, functools.partial(_of_empty, outputs=outputs), a)
 
+    # The routes that heed the rest of the program decide for a whole batch, and are for speed.
+    is_free = platform == "cpu" and implementation is None and compat.partitions(ctx) == 1
+    uses = program.uses_of(aval) if is_free else []
+    own_uses = [use for use in uses if use.primitive == factor_p.name]
     call = Call(
         platform,
         aval.shape,
@@ -90,8 +94,9 @@ def _lower(
         export=compat.is_export(ctx),
         computed=producers.is_arithmetic(a),
         transposed=producers.operand_of("stablehlo.transpose", a) is not None,
-        in_loop=program.applies(factor_p.name, aval, in_loop=True),
-        beside_lu=implementation is None and program.applies(lax.linalg.lu_p.name, aval),
+        in_loop=any(use.in_loop for use in own_uses),
+        beside_lu=any(use.primitive == lax.linalg.lu_p.name for use in uses),
+        beside_other_call=len({use.result_ranks for use in own_uses}) > 1,
     )
     route = routing.choose(ROUTES, call, platform, implementation)
     return lowering.inline(ctx, functools.partial(route.form or kernel.factor, call), a)

@@ -4,12 +4,21 @@ from jax import Array
 
 from jax_rocm_ext._core import backends, routing
 from jax_rocm_ext._core.routing import Route, ShapeClass
-from jax_rocm_ext._ops.det import closed_forms, cofactors, general, shared_lu, widened
-from jax_rocm_ext._ops.det.call import MATRIX_OUTPUTS, Call
+from jax_rocm_ext._ops.det import checked, closed_forms, cofactors, general, shared_lu, widened
+from jax_rocm_ext._ops.det.call import Call
 
 MAX_CPU_ORDER = 1 << 15
-_MAX_STEP_BYTES = 512
+
+# In a loop a call costs about 0.5 us, and so do these forms with operands of these sizes.
+_MAX_ELEMENTWISE_BYTES = 4096
+_MAX_WIDENED_BYTES = 1024
+_MAX_CHECKED_BYTES = 512
+
+# From these orders, the kernel costs a program that solves more than it saves.
 _MIN_SHARED_ORDER = 48
+_MIN_SHARED_INVERSE_ORDER = 160
+# From this order, LAPACK may be as fast as the kernel on one matrix.
+_MIN_LAPACK_ORDER = 384
 
 
 def _portable(call: Call, a: Array) -> list[Array]:
@@ -19,25 +28,36 @@ def _portable(call: Call, a: Array) -> list[Array]:
 
 
 def _is_elementwise(call: Call) -> bool:
-    if call.order_in(1):
-        return "logabsdet" not in call.outputs
-    return call.order_in(2) and call.outputs == ("cofactors",)
+    if not call.order_in(1):
+        return call.order_in(2) and call.outputs == ("cofactors",)
+    is_step = call.in_loop and call.dtype.kind == "f" and call.nbytes <= _MAX_ELEMENTWISE_BYTES
+    return is_step or "logabsdet" not in call.outputs
+
+
+def _is_better_widened(call: Call) -> bool:
+    if not (call.is_polynomial and widened.serves(call)):
+        return False
+    if call.in_loop and call.nbytes <= _MAX_WIDENED_BYTES:
+        return not call.is_single
+    return call.outputs == ("det",) and (call.computed or call.transposed)
 
 
 def _is_small_step(call: Call) -> bool:
-    """These are the calls for which stock JAX has a formula."""
-    has_formula = call.order_in(1, 2) or (call.order_in(3) and call.is_polynomial)
-    return call.in_loop and has_formula and call.nbytes <= _MAX_STEP_BYTES
+    has_stock_formula = call.order_in(1, 2) or (call.order_in(3) and call.is_polynomial)
+    return call.in_loop and has_stock_formula and call.nbytes <= _MAX_CHECKED_BYTES
 
 
 def _shares_lu(call: Call) -> bool:
-    return (
-        call.beside_lu
-        and call.platform == "cpu"
-        and MATRIX_OUTPUTS.isdisjoint(call.outputs)
-        and _MIN_SHARED_ORDER <= call.shape[-1] <= MAX_CPU_ORDER
-        and backends.load(call.platform).module is not None
-    )
+    if not (call.beside_lu or call.beside_other_call) or {"inverse_t", "cofactors"} & {
+        *call.outputs
+    }:
+        return False
+    if call.beside_lu:
+        least = _MIN_SHARED_INVERSE_ORDER if "inverse" in call.outputs else _MIN_SHARED_ORDER
+        shares = call.shape[-1] >= least
+    else:
+        shares = call.is_single and call.shape[-1] >= _MIN_LAPACK_ORDER
+    return shares and backends.load(call.platform).module is not None and _fits_kernel(call)
 
 
 def _fits_kernel(call: Call) -> bool:
@@ -67,35 +87,38 @@ ROUTES: tuple[Route[Call], ...] = (
     ),
     Route(
         "elementwise",
-        "n = 1 without a logarithm, or the gradient of `det` at n = 2",
-        "each result is at most a division, which XLA fuses with its neighbours",
+        f"n = 1 without a logarithm, or real and up to {_MAX_ELEMENTWISE_BYTES:,} bytes in a CPU's "
+        "loop; the gradient of `det` at n = 2",
+        "each result comes from one entry, and XLA fuses that with its neighbours",
         _is_elementwise,
         closed_forms.factor,
         preferred=True,
     ),
     Route(
         "widened",
-        "32-bit `det` at n = 2 or 3 of a sum, difference, product, quotient or transposition",
-        "a 32-bit det of n = 2 or 3 is a short formula in 64 bits, which fuses with the "
-        "operation that makes the matrices",
-        lambda call: (
-            (call.computed or call.transposed) and call.outputs == ("det",) and widened.serves(call)
-        ),
+        "32-bit `det` at n = 2 or 3 of a sum, difference, product, quotient or transposition; "
+        "in a CPU's loop, it and its gradient for several matrices of up to "
+        f"{_MAX_WIDENED_BYTES:,} bytes in all",
+        "a 32-bit det of n = 2 or 3 is a short formula in 64 bits, which fuses with its neighbours",
+        _is_better_widened,
         widened.factor,
         preferred=True,
     ),
     Route(
         "small",
-        f"In a loop, up to {_MAX_STEP_BYTES} bytes of matrices: n = 1 or 2, or `det` at n = 3",
+        f"In a CPU's loop, up to {_MAX_CHECKED_BYTES} bytes: n = 1 or 2, or `det` and its "
+        "gradient at n = 3",
         "the work is too small to repay a call, which would keep XLA from compiling the loop whole",
         _is_small_step,
-        closed_forms.factor,
+        checked.factor,
         preferred=True,
     ),
     Route(
         "shared",
-        f"No inverse, from n = {_MIN_SHARED_ORDER} on a CPU, beside a `solve` of such matrices",
-        "XLA computes one LU for this and for the program's solve",
+        f"On a CPU: beside a `solve`, a determinant from n = {_MIN_SHARED_ORDER} and `inv` from "
+        f"n = {_MIN_SHARED_INVERSE_ORDER}; the two together, of one matrix, from "
+        f"n = {_MIN_LAPACK_ORDER}",
+        "XLA computes one LU for this call and for another that the program makes",
         _shares_lu,
         shared_lu.factor,
         preferred=True,

@@ -1,4 +1,4 @@
-"""Determinants from JAX's own LU of the matrices as they are, which XLA shares with a `solve`."""
+"""Results from JAX's own LU of the matrices as they are, which XLA computes once for all calls."""
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -11,16 +11,21 @@ _MAX_ROW_SPREAD = 8
 
 
 def factor(call: Call, a: Array) -> list[Array]:
-    """The kernel takes over if a matrix needs scaling, or may be singular."""
-    lu, swaps, _ = lax.linalg.lu(a)
-    index = lax.broadcasted_iota(swaps.dtype, swaps.shape, swaps.ndim - 1)
+    """The kernel takes over if a matrix needs scaling."""
+    lu, swaps, order = lax.linalg.lu(a)
     diagonal = jnp.diagonal(lu, axis1=-2, axis2=-1)
-    mantissa, exponent = floats.product(jnp.where(swaps == index, diagonal, -diagonal))
-    results = closed_forms.select(call.outputs, mantissa, exponent, inverse=a)
+
+    def from_lu() -> list[Array]:
+        index = lax.broadcasted_iota(swaps.dtype, swaps.shape, swaps.ndim - 1)
+        mantissa, exponent = floats.product(jnp.where(swaps == index, diagonal, -diagonal))
+        x = (order[..., :, None] == index[..., None, :]).astype(a.dtype)
+        x = lax.linalg.triangular_solve(lu, x, left_side=True, lower=True, unit_diagonal=True)
+        x = lax.linalg.triangular_solve(lu, x, left_side=True, lower=False)
+        return closed_forms.select(call.outputs, mantissa, exponent, inverse=x)
 
     info = jnp.finfo(a.dtype)
     norms = floats.magnitude(a).sum(-1)
-    largest, pivots = norms.max(-1, keepdims=True), floats.magnitude(diagonal)
-    is_even = largest <= _MAX_ROW_SPREAD * norms
-    is_clear = (pivots > jnp.maximum(info.eps * largest, info.tiny**0.5)) & (pivots < info.max**0.5)
-    return lax.cond((is_even & is_clear).all(), lambda: results, lambda: kernel.factor(call, a))
+    is_even = norms.max(-1, keepdims=True) <= _MAX_ROW_SPREAD * norms
+    pivots = floats.magnitude(diagonal)
+    is_in_range = (pivots > info.tiny**0.5) & (pivots < info.max**0.5)
+    return lax.cond((is_even & is_in_range).all(), from_lu, lambda: kernel.factor(call, a))

@@ -31,7 +31,6 @@ def factor(call: Call, a: Array) -> list[Array]:
 
     @functools.cache
     def det() -> Array:
-        entries = [widen(a[..., i, j]) for i, j in np.ndindex(a.shape[-2:])]
         return polynomials.cross(*entries) if call.order_in(2) else _det_of_three(entries, a.dtype)
 
     def result(name: Output) -> Array:
@@ -45,13 +44,15 @@ def factor(call: Call, a: Array) -> list[Array]:
             case "cofactors" if call.order_in(2):
                 return polynomials.cofactors(a)
             case "cofactors":
-                return polynomials.cofactors(widen(a)).astype(a.dtype)
+                crossed = (polynomials.cross(*minor) for minor in polynomials.minors(entries))
+                return polynomials.matrix_of([x.astype(a.dtype) for x in crossed])
             case "inverse_t":
                 return _inverse_t_of_two(widen(a), det()[..., None, None]).astype(a.dtype)
             case "inverse":
                 return result("inverse_t").mT
 
     with jax.enable_x64():
+        entries = list(map(widen, polynomials.entries_of(a)))
         return list(map(result, call.outputs))
 
 
@@ -70,13 +71,9 @@ def _widened(x: Array) -> Array:
 
 
 def _det_of_three(entries: list[Array], dtype: np.dtype) -> Array:
-    top, others = entries[:3], entries[3:]
-    if not jnp.iscomplexobj(top[0]):
-        others = list(map(_capped, others))
-    terms = [
-        x * polynomials.cross(*minor)
-        for x, minor in zip(top, polynomials.minors(others), strict=True)
-    ]
+    if not jnp.iscomplexobj(entries[0]):  # the top row multiplies only whole cofactors
+        entries = entries[:3] + list(map(_capped, entries[3:]))
+    terms = polynomials.terms(entries)
     det = terms[0] + terms[1] + terms[2]
     size = floats.magnitude(terms[0]) + floats.magnitude(terms[1]) + floats.magnitude(terms[2])
     # What is left of two equal rows is rounding error, and of infinite terms nothing is known.
