@@ -72,6 +72,7 @@ struct Mask {
   friend JRX_INLINE bool any(Mask m) { return m.raw != 0; }
   friend JRX_INLINE Mask operator!(Mask m) { return {static_cast<Raw>(~m.raw)}; }
   friend JRX_INLINE Mask operator&&(Mask a, Mask b) { return {static_cast<Raw>(a.raw & b.raw)}; }
+  friend JRX_INLINE Mask operator||(Mask a, Mask b) { return {static_cast<Raw>(a.raw | b.raw)}; }
 };
 
 #else
@@ -94,6 +95,7 @@ struct Mask {
   }
   friend JRX_INLINE Mask operator!(Mask m) { return {~m.raw}; }
   friend JRX_INLINE Mask operator&&(Mask a, Mask b) { return {a.raw & b.raw}; }
+  friend JRX_INLINE Mask operator||(Mask a, Mask b) { return {a.raw | b.raw}; }
 };
 
 #endif

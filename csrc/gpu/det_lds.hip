@@ -2,7 +2,8 @@
 //
 // Rows never move. A few steps at a time, the threads work out only the pivot column and the pivot
 // row; the matrix then takes all those steps in one pass, 16 bytes a thread, which makes LDS
-// traffic several times smaller than the arithmetic.
+// traffic several times smaller than the arithmetic. An inverse then takes the factors' place, a
+// column a thread and again a few rows at a time.
 #include "gpu/det_balance.h"
 #include "gpu/det_common.h"
 #include "gpu/group.h"
@@ -39,13 +40,14 @@ class BlockMatrix {
   static constexpr int kDepth = depth_for(sizeof(E));
 
  public:
-  JRX_DEVICE explicit BlockMatrix(int n) : n_(n), own_(threadIdx.x), plan_(n, sizeof(E)) {}
+  JRX_DEVICE explicit BlockMatrix(int n) : n_(n), own_(this_thread()), plan_(n, sizeof(E)) {}
 
   JRX_DEVICE Determinant<E> factor(const E* source) {
     balanced_ = load(source);
     if (balanced_) {
       balance_.apply(LdsMatrix<E>{lds<E>(0), n_, plan_.pitch}, own_, kMaxThreads,
                      [&](int x) { return reduce(x, Plus{}); });
+      weight_ = balance_.weight(line());
     }
     Determinant<E> det;
     position_ = own_;
@@ -53,23 +55,28 @@ class BlockMatrix {
     for (int k = 0; k < n_; k += kDepth) {
       n_ = afresh(n_);
       factor_panel(k, det);
-      if (kInvert || k + kDepth < n_) update(k);
+      if (k + kDepth < n_) update(k);
       __syncthreads();
     }
-    det.restore(balance_.total, balance_.finite);
+    balance_.restore(det);
     return det;
   }
 
-  // The pivot row of step i holds row i of the inverse, and column j of the inverse lies in the
-  // column of the step whose pivot row was j.
+  // By the substitutions that `invert_factors` of numeric/small_matrix.h explains.
+  JRX_DEVICE void invert(int transposed) const {
+    JRX_NO_UNROLL
+    for (int top = 0; top < afresh(n_); top += kDepth) substitute<true>(top, afresh(transposed));
+    JRX_NO_UNROLL
+    for (int top = (n_ - 1) & -kDepth; top >= 0; top -= kDepth)
+      substitute<false>(top, afresh(transposed));
+  }
+
+  // Row i of the inverse lies in the pivot row of step i, and its column j in the column of the
+  // step whose pivot row was j.
   JRX_DEVICE void store_inverse(E* target, bool transposed) const {
-    if (has_line()) column()[own_] = reciprocal_;
-    __syncthreads();
     for (int line = 0; has_line() && line < n_; ++line) {
       const int i = transposed ? own_ : line, j = transposed ? line : own_;
-      const int row = order()[i];
-      const E value = entry(row, positions()[j]) * column()[row];
-      target[line * n_ + own_] = balanced_ ? balance_.restored(value, i, j) : value;
+      target[line * n_ + own_] = balance_.restored(entry(order()[i], positions()[j]), i, j);
     }
     __syncthreads();
   }
@@ -137,13 +144,13 @@ class BlockMatrix {
     check.add_row(row_norm);
     check.add_row(reduce(row_norm, Larger{}));
     check.add_column(column_norm);
-    return reduce(int{!(check.in_range() && check.is_even())}, Larger{});
+    return reduce(int{!check.is_plain()}, Larger{});
   }
 
   JRX_DEVICE int padded_order() const { return (n_ + kPerVector<E> - 1) & -kPerVector<E>; }
 
   // Finds the multipliers and pivot rows of kDepth steps, without updating the matrix. With kInvert
-  // this is Gauss-Jordan, with the division of each row by its pivot left to the end.
+  // it leaves them there as the factors, with the pivots' reciprocals on the diagonal.
   JRX_DEVICE void factor_panel(int k, Determinant<E>& det) {
     E across[kDepth], down[kDepth];  // this thread's row of multipliers and column of pivot rows
     JRX_UNROLL
@@ -160,25 +167,22 @@ class BlockMatrix {
           positions()[own_] = position_;
         }
         const bool waiting = has_line() && position_ >= t;
-        const int p = Bid::row(reduce_once(waiting ? Bid::of(x, own_) : 0, Larger{}));
-        const Pivot<E> pivot = det.absorb(column()[p]);
+        R size = waiting ? magnitude(x) : R(0);
+        if (balanced_) size = eligible_size(size, weight_, reduce(size * weight_, Larger{}));
+        const int p = Bid::row(reduce_once(waiting ? Bid::of(size, own_) : 0, Larger{}));
+        const Pivot<E> pivot = det.absorb(column()[p], !balanced_);
         const int vacated = positions()[p];
         det.negate_if(vacated != t);
         position_ = own_ == p ? t : position_ == t ? vacated : position_;
-        if (own_ == p) reciprocal_ = pivot.reciprocal;
         if (own_ != p) across[c] = pivot.divide(x);
+        if (kInvert && waiting) entry(own_, t) = select(own_ == p, pivot.reciprocal, across[c]);
 
-        if (kInvert && has_line()) entry(own_, t) = E(own_ == p ? 1 : 0);
-        if (kInvert && own_ == t) {
-          // The cleared column is reused for one of the inverse, which starts as the identity's.
-          JRX_UNROLL
-          for (int m = 0; m < c; ++m) pivot_row(m)[t] = down[m] = E(0);
-          down[c] = E(1);
-        } else if (has_line()) {
+        if (has_line() && own_ > t) {
           down[c] = entry(p, own_);
           JRX_UNROLL
           for (int m = 0; m < c; ++m)
             down[c] = subtract_product(down[c], multipliers(p)[m], down[m]);
+          if (kInvert) entry(p, own_) = down[c];
         }
       }
       if (own_ < padded_order()) pivot_row(c)[own_] = down[c];
@@ -192,7 +196,7 @@ class BlockMatrix {
   // Eight threads side by side cover all LDS banks.
   JRX_DEVICE void update(int k) const {
     constexpr int kAcross = 8;
-    const int first = kInvert ? 0 : k + kDepth;
+    const int first = k + kDepth;
     const int rows_at_once = blockDim.x / kAcross;
     JRX_NO_UNROLL
     for (int j = first + own_ % kAcross * kPerVector<E>; j < n_; j += kAcross * kPerVector<E>) {
@@ -200,7 +204,7 @@ class BlockMatrix {
       JRX_UNROLL
       for (int c = 0; c < kDepth; ++c) tops[c] = vector_at(pivot_row(c) + j);
       for (int place = first + own_ / kAcross; place < n_; place += rows_at_once) {
-        const int i = kInvert ? place : order()[place];
+        const int i = order()[place];
         Vector<E> x = vector_at(&entry(i, j));
         JRX_UNROLL
         for (int c = 0; c < kDepth; c += kPerVector<E>) {
@@ -219,23 +223,77 @@ class BlockMatrix {
     }
   }
 
+  // An entry of the factors or of their transpose, and later of its inverse.
+  JRX_DEVICE E& pivoted(int i, int j, bool transposed) const {
+    return entry(order()[transposed ? j : i], transposed ? i : j);
+  }
+
+  // Solves for kDepth rows from `top` on, in every column. The forward pass writes only the lower
+  // triangle, since the rest of its solution is zero.
+  template <bool kForward>
+  JRX_DEVICE void substitute(int top, bool transposed) const {
+    const int n = afresh(n_), j = smaller(this_thread(), n - 1), end = smaller(top + kDepth, n);
+    // These rows of the factors are about to be overwritten.
+    E sums[kDepth];
+    JRX_UNROLL
+    for (int c = 0; c < kDepth; ++c) {
+      const int i = top + c;
+      const E given = has_line() && i < n ? pivoted(i, j, transposed) : E(0);
+      if (has_line()) multipliers(j)[c] = given;
+      const bool is_one = j == i && (kForward || !transposed);
+      sums[c] = select(is_one, E(1), select(!kForward && j <= i, given, E(0)));
+    }
+    __syncthreads();
+
+    if (has_line()) {
+      JRX_NO_UNROLL
+      for (int k = kForward ? 0 : n - 1; kForward ? k < top : k >= end; k += kForward ? 1 : -1) {
+        E finished = pivoted(k, j, transposed);
+        if (kForward) finished = select(k < j, E(0), select(k == j && !transposed, E(1), finished));
+        JRX_UNROLL
+        for (int c = 0; c < kDepth; c += kPerVector<E>) {
+          const Vector<E> factors = vector_at(multipliers(k) + c);
+          JRX_UNROLL
+          for (int m = 0; m < kPerVector<E>; ++m) {
+            sums[c + m] = subtract_product(sums[c + m], factors.elements[m], finished);
+          }
+        }
+      }
+      JRX_UNROLL
+      for (int step = 0; step < kDepth; ++step) {
+        const int c = kForward ? step : kDepth - 1 - step, k = top + c;
+        if (k >= afresh(n)) continue;
+        if (kForward == transposed) sums[c] = sums[c] * multipliers(k)[c];
+        if (!kForward || j < k) pivoted(k, j, transposed) = sums[c];
+        JRX_UNROLL
+        for (int m = 0; m < kDepth; ++m) {
+          if (kForward ? m > c : m < c)
+            sums[m] = subtract_product(sums[m], multipliers(k)[m], sums[c]);
+        }
+      }
+    }
+    __syncthreads();
+  }
+
   int n_;
   const int own_;
   const LdsPlan plan_;
-  int position_ = 0;     // of this thread's row
-  E reciprocal_ = E(0);  // of its pivot
+  int position_ = 0;  // of this thread's row
+  R weight_ = 1;      // the same
   bool balanced_ = false;
   SharedBalance<E> balance_{positions() + 2 * n_, positions() + 3 * n_};
 };
 
 template <class E, bool kInvert>
-__global__ void __launch_bounds__(kMaxThreads) det_lds(DetProblem problem) {
-  for (int64_t index = blockIdx.x; index < problem.batch; index += gridDim.x) {
+__global__ void __launch_bounds__(kMaxThreads) det_lds(DetProblem given) {
+  const DetProblem problem = with_results_in_lanes<E>(given);
+  for (int64_t index = blockIdx.x; index < problem.batch; index = afresh(index + gridDim.x)) {
     const int64_t offset = index * problem.n * problem.n;
     BlockMatrix<E, kInvert> matrix(afresh(problem.n));
     const Determinant<E> det = matrix.factor(static_cast<const E*>(problem.matrices) + offset);
-    if (threadIdx.x == 0) store_results(det, problem, index);
+    if (this_thread() == 0) store_results(det, problem, index);
     if constexpr (kInvert) {
+      matrix.invert(problem.transposed);
       matrix.store_inverse(static_cast<E*>(problem.inverse) + offset, problem.transposed);
     }
   }

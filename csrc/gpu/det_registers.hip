@@ -5,7 +5,7 @@
 #include "gpu/det_common.h"
 #include "gpu/staging.h"
 #include "numeric/balance.h"
-#include "numeric/small_matrix.h"
+#include "numeric/closed_forms.h"
 
 namespace jrx::gpu {
 namespace {
@@ -57,25 +57,42 @@ struct StagedMatrix {
       }
     }
   }
+
+  JRX_DEVICE void write(const SmallMatrix<E, N>& a, bool transposed) const {
+    transposed ? write<true>(a) : write<false>(a);
+  }
 };
 
 template <bool kInvert, class E, int N>
 JRX_DEVICE Determinant<E> solve(StagedMatrix<E, N> staged, Balance<E, N>& balance,
                                 bool transposed) {
+  using R = RealOf<E>;
   SmallMatrix<E, N> a;
   staged.read(a);
-  Norms<RealOf<E>, N> norms = norms_of(a);
-  const bool balanced = !norms.check.in_range();
+  const Norms<R, N> norms = norms_of(a);
+  if constexpr (N == 2 || N == 3) {
+    if (is_special(a, norms.check)) {
+      const Determinant<E> det = factor_special<kInvert>(a);
+      if constexpr (kInvert) staged.write(a, transposed);
+      return det;
+    }
+  }
+
+  // Up to order 2 there is no pivot to choose.
+  const bool plain = N > 2 ? norms.check.is_plain() : norms.check.in_range();
+  R weights[N] = {};
+  const bool balanced = !plain && (N <= 2 || weigh_rows(a, norms, weights));
   if (balanced) {
     balance.apply(staged, true);
     staged.read(a);
-    norms = norms_of(a);
+    JRX_UNROLL
+    for (int i = 0; i < N; ++i) weights[i] = balance.weight(i);
   }
-  Determinant<E> det = factor<kInvert>(a, norms);
-  if (balanced) det.restore(balance.total, balance.finite);
-  if constexpr (kInvert) {
-    transposed ? staged.template write<true>(a) : staged.template write<false>(a);
-    if (balanced) balance.restore_inverse(staged, transposed);
+  Determinant<E> det = factor<kInvert>(a, weights, plain, transposed);
+  if constexpr (kInvert) staged.write(a, transposed);
+  if (balanced) {
+    const bool defined = det.restore(balance.total, balance.finite);
+    if constexpr (kInvert) balance.restore_inverse(staged, defined, transposed);
   }
   return det;
 }
@@ -91,7 +108,7 @@ __global__ void __launch_bounds__((RegisterTile<E, N>::kThreads))
 
   const int64_t stride = int64_t{gridDim.x} * Tile::kMatrices;
   for (int64_t first = int64_t{blockIdx.x} * Tile::kMatrices; first < problem.batch;
-       first += stride) {
+       first = afresh(first + stride)) {
     const int count = static_cast<int>(smaller(problem.batch - first, int64_t{Tile::kMatrices}));
     stage_in<Tile::kThreads, (Tile::kTurns * Tile::kBytes + 15) / 16>(
         static_cast<const E*>(problem.matrices) + first * Tile::kEntries, count * Tile::kEntries,

@@ -4,6 +4,9 @@
 // holds up to four rows, which share each shuffle and each pivot's arithmetic. Every step shifts
 // the rows left by one, so the pivot column is always register 0. That keeps the loop over the
 // steps rolled, and lets one kernel serve a range of orders.
+//
+// For an inverse the factors go to LDS. Each lane then solves for whole columns in the same
+// registers, and shuffles nothing.
 #include "gpu/det_balance.h"
 #include "gpu/det_common.h"
 #include "gpu/group.h"
@@ -43,7 +46,7 @@ struct RowTile {
   JRX_DEVICE bool any(bool condition) const {
     int* const flags = scales(matrices);
     const bool in_wave = wave_any(condition);
-    if (threadIdx.x % 32 == 0) flags[threadIdx.x / 32] = in_wave;
+    if (const unsigned thread = this_thread(); thread % 32 == 0) flags[thread / 32] = in_wave;
     __syncthreads();
     return flags[0] | flags[1];
   }
@@ -63,7 +66,8 @@ class RowLane {
   static constexpr int kChunk = 4;
 
  public:
-  JRX_DEVICE explicit RowLane(LdsMatrix<E> a) : a_(a), n_(a.n), lane_(threadIdx.x % kGroup) {}
+  JRX_DEVICE RowLane(LdsMatrix<E> a, bool may_write)
+      : a_(a), n_(a.n), lane_(this_thread() & (kGroup - 1)), writable_(may_write ? n_ : 0) {}
 
   // Rows beyond the last copy it, and never become the pivot row.
   JRX_DEVICE void load() {
@@ -84,10 +88,11 @@ class RowLane {
       R column = 0;
       JRX_UNROLL
       for (int r = 0; r < kRows; ++r) {
-        norms[r] += magnitude(rows_[r][j]);
-        column = r == 0 ? magnitude(rows_[r][j]) : column + magnitude(rows_[r][j]);
+        norms[r] = pinned(norms[r] + magnitude(rows_[r][j]));
+        column += magnitude(rows_[r][j]);
       }
       if (column >= 1 / Format<R>::kSafe) sizeable |= 1u << j;
+      sizeable = pinned(sizeable);
     }
     R most = 0;
     JRX_UNROLL
@@ -97,43 +102,41 @@ class RowLane {
     }
     check.add_row(group_reduce<kGroup>(most, Larger{}));
     const int columns = __popc(group_reduce<kGroup>(sizeable, [](int a, int b) { return a | b; }));
-    return !(check.in_range() && check.is_even() && columns == n_);
+    return !(check.is_plain() && columns == n_);
   }
 
-  // With kInvert this is Gauss-Jordan, with the division of each row by its pivot left to the end.
-  JRX_DEVICE Determinant<E> eliminate() {
+  // Unless the tile is `plain`, the rows have the weights of `balance`. With kInvert it leaves
+  // the factors in LDS, with the pivots' reciprocals in place of the pivots.
+  JRX_DEVICE Determinant<E> eliminate(const SharedBalance<E>& balance, bool plain) {
     Determinant<E> det;
     unsigned waiting = ~0u >> (32 - n_);  // the rows that have not been a pivot row
     int inversions = 0;
     JRX_NO_UNROLL
     for (int k = 0; k < n_; ++k) {
-      int bid = 0;
-      JRX_UNROLL
-      for (int r = 0; r < kRows; ++r) {
-        if (waiting & 1u << row(r)) bid = larger(Bid::of(rows_[r][0], row(r)), bid);
-      }
-      const unsigned p = Bid::row(group_reduce<kGroup>(bid, Larger{}));
+      const unsigned p = find_pivot(waiting, balance, plain);
       waiting ^= 1u << p;
       inversions += __popc(waiting & ((1u << p) - 1));
       const auto pivot_row = [&](int j) { return from_row(p, [&](int r) { return rows_[r][j]; }); };
 
-      const Pivot<E> pivot = det.absorb(pivot_row(0));
+      const Pivot<E> pivot = det.absorb(pivot_row(0), plain);
       E multiples[kRows];
       JRX_UNROLL
       for (int r = 0; r < kRows; ++r) {
         multiples[r] = pivot.divide(rows_[r][0]);
-        if (kInvert && row(r) == k) pivot_rows_[r] = p;
-        if (kInvert && row(r) == static_cast<int>(p)) {
-          multiples[r] = E(0);
-          steps_[r] = k;
-          reciprocals_[r] = pivot.reciprocal;
+        if constexpr (kInvert) {
+          const bool is_pivot = row(r) == static_cast<int>(p), waits = waiting >> row(r) & 1;
+          const E factor =
+              select(waits, multiples[r], select(is_pivot, pivot.reciprocal, rows_[r][0]));
+          if (writes(r)) a_(row(r), k) = factor;
+          multiples[r] = select(waits, multiples[r], E(0));
+          if (is_pivot) steps_[r] = k;
+          if (row(r) == k) pivot_rows_[r] = p;
         }
       }
 
-      // The matrix's n - k columns are at the left end, and the inverse's k at the right.
       JRX_UNROLL
       for (int first = 0; first < kColumns; first += kChunk) {
-        if (first > 0 && first >= n_ - k && !(kInvert && first + kChunk > kColumns - k)) continue;
+        if (first > 0 && first >= n_ - k) continue;
         JRX_UNROLL
         for (int j = first == 0 ? 1 : first; j < first + kChunk; ++j) {
           const E top = pivot_row(j);
@@ -143,36 +146,35 @@ class RowLane {
           }
         }
       }
-      if constexpr (kInvert) {
-        JRX_UNROLL
-        for (int r = 0; r < kRows; ++r) {
-          rows_[r][kColumns - 1] = select(row(r) == static_cast<int>(p), E(1), -multiples[r]);
-        }
-      }
     }
     det.negate_if(inversions & 1);
     return det;
   }
 
-  // The pivot row of step i holds row i of the inverse, and the column that step j appended is the
-  // one with the number of that step's pivot row.
-  JRX_DEVICE void store_inverse(bool wanted, bool transposed) const {
+  // Replaces the factors in LDS by the inverse or by its transpose. Includes barriers.
+  JRX_DEVICE void invert(int transposed) {
+    // Each row goes to its step's place, or becomes that column.
+    __syncthreads();
+    load();
+    __syncthreads();
     const int down = transposed ? 1 : a_.pitch, across = transposed ? a_.pitch : 1;
-    JRX_UNROLL
-    for (int at = 0; at < kColumns; ++at) {
-      if (at < kColumns - afresh(n_)) continue;
-      const int j = from_row(at - (kColumns - n_), [&](int r) { return pivot_rows_[r]; });
-      JRX_UNROLL
-      for (int r = 0; r < kRows; ++r) {
-        if (wanted && row(r) < n_) {
-          a_.entries[steps_[r] * down + j * across] = rows_[r][at] * reciprocals_[r];
-        }
-      }
-    }
+    store([&](int j) { return j * across; }, [&](int r) { return steps_[r] * down; });
+    __syncthreads();
+
+    // Swapping rows of the matrix swapped columns of its inverse, which are its transpose's rows.
+    solve(transposed);
+    __syncthreads();
+    const auto place = [&](int i) {
+      const int origin = from_row(i, [&](int r) { return pivot_rows_[r]; });
+      return (transposed ? origin : i) * a_.pitch;
+    };
+    store(place, [&](int r) { return transposed ? steps_[r] : row(r); });
+    __syncthreads();
   }
 
  private:
   JRX_DEVICE int row(int r) const { return lane_ + r * kGroup; }
+  JRX_DEVICE bool writes(int r) const { return row(r) < pinned(writable_); }
 
   // What the lane that holds row i gives as value(r) for that row.
   template <class Value>
@@ -181,6 +183,78 @@ class RowLane {
     JRX_UNROLL
     for (int r = 1; r < kRows; ++r) chosen = select(i >= r * unsigned{kGroup}, value(r), chosen);
     return shuffle<kGroup>(chosen, i % kGroup);
+  }
+
+  JRX_DEVICE unsigned find_pivot(unsigned waiting, const SharedBalance<E>& balance,
+                                 bool plain) const {
+    R sizes[kRows];
+    JRX_UNROLL
+    for (int r = 0; r < kRows; ++r) sizes[r] = waiting & 1u << row(r) ? magnitude(rows_[r][0]) : 0;
+    if (!plain) {
+      R weights[kRows], heaviest = 0;
+      JRX_UNROLL
+      for (int r = 0; r < kRows; ++r) {
+        weights[r] = balance.weight(smaller(pinned(row(r)), n_ - 1));
+        heaviest = larger(sizes[r] * weights[r], heaviest);
+      }
+      heaviest = group_reduce<kGroup>(heaviest, Larger{});
+      JRX_UNROLL
+      for (int r = 0; r < kRows; ++r) sizes[r] = eligible_size(sizes[r], weights[r], heaviest);
+    }
+    int bid = 0;
+    JRX_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      if (waiting & 1u << row(r)) bid = larger(Bid::of(sizes[r], row(r)), bid);
+    }
+    return Bid::row(group_reduce<kGroup>(bid, Larger{}));
+  }
+
+  // The columns that have the numbers of this lane's steps, by the substitutions that
+  // `invert_factors` of numeric/small_matrix.h explains.
+  JRX_DEVICE void solve(int transposed) {
+    JRX_UNROLL
+    for (int i = 0; i < kColumns; ++i) {
+      JRX_UNROLL
+      for (int r = 0; r < kRows; ++r) rows_[r][i] = E(unrecognised(steps_[r]) == i);
+      if (i >= afresh(n_)) continue;
+      JRX_UNROLL
+      for (int k = 0; k < i; ++k) subtract(i, k);
+      if (afresh(transposed)) divide(i);
+    }
+    JRX_UNROLL
+    for (int k = kColumns - 1; k >= 0; --k) {
+      if (k >= afresh(n_)) continue;
+      if (!afresh(transposed)) divide(k);
+      JRX_UNROLL
+      for (int i = 0; i < k; ++i) subtract(i, k);
+    }
+  }
+
+  JRX_DEVICE void subtract(int i, int k) {
+    const E factor = a_(afresh(i), k);
+    JRX_UNROLL
+    for (int r = 0; r < kRows; ++r)
+      rows_[r][i] = subtract_product(rows_[r][i], factor, rows_[r][k]);
+  }
+
+  JRX_DEVICE void divide(int i) {
+    const E reciprocal = a_(afresh(i), i);
+    JRX_UNROLL
+    for (int r = 0; r < kRows; ++r) rows_[r][i] = rows_[r][i] * reciprocal;
+  }
+
+  // Writes register j of each row r to the sum of two offsets.
+  template <class OfRegister, class OfRow>
+  JRX_DEVICE void store(OfRegister of_register, OfRow of_row) const {
+    JRX_UNROLL
+    for (int j = 0; j < kColumns; ++j) {
+      if (j >= afresh(n_)) continue;
+      const int offset = of_register(j);
+      JRX_UNROLL
+      for (int r = 0; r < kRows; ++r) {
+        if (writes(r)) a_.entries[offset + of_row(r)] = rows_[r][j];
+      }
+    }
   }
 
   template <int kWidth>
@@ -197,8 +271,8 @@ class RowLane {
 
   const LdsMatrix<E> a_;
   const int n_, lane_;
+  const int writable_;  // the rows in LDS that are this group's own
   E rows_[kRows][kColumns];
-  E reciprocals_[kRows] = {};   // of each row's pivot
   int steps_[kRows] = {};       // at which each row was the pivot row
   int pivot_rows_[kRows] = {};  // of the steps that have these rows' numbers
 };
@@ -212,14 +286,16 @@ struct Arguments {
 template <class E, int kGroup, int kRows, bool kInvert>
 __global__ void __launch_bounds__(kThreads, 2) det_rows(Arguments<E> arguments) {
   constexpr int kMatrices = kThreads / kGroup;
-  const DetProblem& problem = arguments.problem;
-  const int lane = threadIdx.x % kGroup, matrix = threadIdx.x / kGroup;
+  const DetProblem problem = with_results_in_lanes<E>(arguments.problem);
   const auto sum = [](int x) { return group_reduce<kGroup>(x, Plus{}); };
 
   const int64_t stride = int64_t{gridDim.x} * kMatrices;
-  for (int64_t first = int64_t{blockIdx.x} * kMatrices; first < problem.batch; first += stride) {
+  for (int64_t first = int64_t{blockIdx.x} * kMatrices; first < problem.batch;
+       first = afresh(first + stride)) {
     RowTile<E> tile = arguments.tile;
     const int n = tile.n = afresh(tile.n);
+    const unsigned thread = this_thread();
+    const int lane = thread % kGroup, matrix = thread / kGroup;
     const int count = static_cast<int>(smaller(problem.batch - first, int64_t{kMatrices}));
     stage_in<kThreads, 8>(static_cast<const E*>(problem.matrices) + first * n * n, count * n * n,
                           tile);
@@ -228,26 +304,24 @@ __global__ void __launch_bounds__(kThreads, 2) det_rows(Arguments<E> arguments) 
     // Groups beyond the batch's end repeat its last matrix, since a wave shuffles as one.
     const bool present = matrix < count;
     const LdsMatrix<E> a = tile.matrix(smaller(matrix, count - 1));
-    RowLane<E, kGroup, kRows, kInvert> rows(a);
+    RowLane<E, kGroup, kRows, kInvert> rows(a, present);
     rows.load();
     const bool suspect = rows.needs_balance();
     SharedBalance<E> balance{tile.scales(matrix), tile.scales(matrix) + n};
-    bool balanced = false;
-    if (tile.any(suspect)) {
-      balanced = sum(suspect) > 0 && present;
-      balance.apply(a, balanced ? lane : n, kGroup, sum);
+    const bool plain = !tile.any(suspect);
+    if (!plain) {
+      balance.apply(a, sum(suspect) > 0 && present ? lane : n, kGroup, sum);
       rows.load();
       __syncthreads();
     }
 
-    Determinant<E> det = rows.eliminate();
-    det.restore(balance.total, balance.finite);
+    Determinant<E> det = rows.eliminate(balance, plain);
+    balance.restore(det);
     if (present && lane == 0) store_results(det, problem, first + matrix);
     if constexpr (kInvert) {
-      rows.store_inverse(present, problem.transposed);
-      __syncthreads();
+      rows.invert(afresh(int{problem.transposed}));
       JRX_NO_UNROLL
-      for (int i = lane; balanced && i < n; i += kGroup) {
+      for (int i = lane; balance.changes_inverse() && i < n; i += kGroup) {
         JRX_NO_UNROLL
         for (int j = 0; j < n; ++j) {
           E& entry = problem.transposed ? a(j, i) : a(i, j);

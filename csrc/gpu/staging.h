@@ -6,6 +6,9 @@
 
 namespace jrx::gpu {
 
+// What follows from this index is worked out where it is needed, and not kept through a loop.
+JRX_DEVICE int this_thread() { return pinned(static_cast<int>(threadIdx.x)); }
+
 // The elements in 16 bytes.
 template <class E>
 constexpr int kPerVector = 16 / sizeof(E);
@@ -50,7 +53,7 @@ JRX_DEVICE void stage_in(const E* source, int count, Place place) {
   constexpr int kStep = kThreads * kPerVector<E>;
   const int wide = in_vectors(source, count);
   JRX_NO_UNROLL
-  for (int first = threadIdx.x * kPerVector<E>; first < wide; first += kDepth * kStep) {
+  for (int first = this_thread() * kPerVector<E>; first < wide; first += kDepth * kStep) {
     Bits128 held[kDepth];
     JRX_UNROLL
     for (int d = 0; d < kDepth; ++d) {
@@ -63,17 +66,17 @@ JRX_DEVICE void stage_in(const E* source, int count, Place place) {
     }
   }
   JRX_NO_UNROLL
-  for (int i = wide + threadIdx.x; i < count; i += kThreads) *place(i) = source[i];
+  for (int i = wide + this_thread(); i < count; i += kThreads) *place(i) = source[i];
 }
 
 template <int kThreads, class E, class Place>
 JRX_DEVICE void stage_out(E* target, int count, Place place) {
   const int wide = in_vectors(target, count);
-  for (int i = threadIdx.x * kPerVector<E>; i < wide; i += kThreads * kPerVector<E>) {
+  for (int i = this_thread() * kPerVector<E>; i < wide; i += kThreads * kPerVector<E>) {
     vector_at(target + i) = vector_at(place(i));
   }
   JRX_NO_UNROLL
-  for (int i = wide + threadIdx.x; i < count; i += kThreads) target[i] = *place(i);
+  for (int i = wide + this_thread(); i < count; i += kThreads) target[i] = *place(i);
 }
 
 }  // namespace jrx::gpu

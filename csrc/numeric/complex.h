@@ -77,6 +77,21 @@ JRX_INLINE MaskOf<R> is_finite(Complex<R> z) {
 }
 
 template <class R>
+JRX_INLINE Complex<R> pinned(Complex<R> z) {
+  return {pinned(z.re), pinned(z.im)};
+}
+
+template <class R>
+JRX_INLINE Complex<R> sign_of_infinity(Complex<R> z) {
+  return {sign_of_infinity(z.re), sign_of_infinity(z.im)};
+}
+
+template <class R>
+JRX_INLINE MaskOf<R> is_integer(Complex<R> z) {
+  return is_integer(z.re) && is_integer(z.im);
+}
+
+template <class R>
 JRX_INLINE Complex<R> shifted(Complex<R> z, WholeOf<R> exponent) {
   return {shifted(z.re, exponent), shifted(z.im, exponent)};
 }

@@ -56,7 +56,7 @@ class Determinant {
   };
 
   // The determinant of the empty matrix.
-  JRX_INLINE Determinant() : mantissa_(2), exponent_(-1), smallest_(1) {}
+  JRX_INLINE Determinant() : mantissa_(2), exponent_(-1), smallest_(1), infinity_(0) {}
 
   // Multiplies by a pivot. A zero pivot makes all later arithmetic NaN, and the results ignore it.
   JRX_INLINE Pivot<E> absorb(E pivot) {
@@ -74,16 +74,44 @@ class Determinant {
     }
   }
 
-  JRX_INLINE void negate_if(Mask odd) { mantissa_ = select(odd, -mantissa_, mantissa_); }
+  // The same for a pivot that may be infinite, unless its matrix is `plain`. Every finite number
+  // over such a pivot is zero.
+  JRX_INLINE Pivot<E> absorb(E given, bool plain) {
+    const Mask infinite = magnitude(given) > R(FormatOf<E>::kMax);
+    E finite = given;
+    if (!plain) finite = select(infinite, sign_of_infinity(given), given);
+    Pivot<E> pivot = absorb(finite);
+    if (!plain) {
+      infinity_ = pinned(select(infinite, infinity<R>(), infinity_));
+      pivot.reciprocal = select(infinite, E(0), pivot.reciprocal);
+      // Where `divide` multiplies by the pivot, it needs a finite one.
+      if constexpr (kIsComplex<E> || !Traits<E>::kFused) pivot.value = given;
+    }
+    return pivot;
+  }
 
-  JRX_INLINE void shift(Whole exponent) { exponent_ = exponent_ + exponent; }
+  JRX_INLINE void negate_if(Mask odd) { mantissa_ = pinned(select(odd, -mantissa_, mantissa_)); }
 
-  // Undoes a balancing that divided the determinant by 2^exponent, or reports a non-finite entry.
-  // Call it after the last pivot.
-  JRX_INLINE void restore(Whole exponent, Mask finite) {
-    exponent_ = select(finite, exponent_ + exponent, Whole(0));
-    mantissa_ = select(finite, mantissa_, filled<E>(not_a_number<R>()));
-    smallest_ = select(finite, smallest_, R(1));
+  // Undoes a balancing that divided the determinant by 2^exponent. Call it after the last pivot.
+  //
+  // Returns whether the results are defined. If the matrix was not `finite`, they are only where
+  // the pivots are numbers other than zero. A NaN always reaches a pivot unless a zero comes first.
+  JRX_INLINE Mask restore(Whole exponent, Mask finite) {
+    const Mask defined = finite || (is_finite(mantissa_) && !is_singular());
+    // Further than any finite number is from overflow.
+    const Whole beyond(2 * FormatOf<E>::kBias);
+    exponent_ = select(defined && infinity_ == R(0), exponent_ + exponent, beyond);
+    mantissa_ = select(defined, mantissa_, filled<E>(not_a_number<R>()));
+    smallest_ = select(defined, smallest_, R(1));
+    return defined;
+  }
+
+  // Becomes `other` where the condition holds.
+  JRX_INLINE void replace_if(Mask condition, const Determinant& other) {
+    mantissa_ = select(condition, other.mantissa_, mantissa_);
+    exponent_ = select(condition, other.exponent_, exponent_);
+    smallest_ = select(condition, other.smallest_, smallest_);
+    infinity_ = select(condition, other.infinity_, infinity_);
   }
 
   JRX_INLINE Mask is_singular() const { return smallest_ < R(FormatOf<E>::kMinNormal); }
@@ -107,7 +135,7 @@ class Determinant {
     }
     const Mask singular = is_singular();
     return {select(singular, E(0), result.sign),
-            select(singular, -infinity<R>(), result.logabsdet)};
+            select(singular, -infinity<R>(), result.logabsdet + infinity_)};
   }
 
  private:
@@ -120,6 +148,7 @@ class Determinant {
   E mantissa_;  // of magnitude 2 to 4
   Whole exponent_;
   R smallest_;  // of the pivots' magnitudes
+  R infinity_;  // if a pivot was infinite, and otherwise zero
 };
 
 }  // namespace jrx

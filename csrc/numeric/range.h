@@ -1,7 +1,7 @@
 // The cheap look at a matrix that decides how it is factored, from the 1-norms of its lines.
 //
-// Most matrices are factored as they are. Uneven rows are scaled, which takes two multiplications
-// an entry. Only a matrix with a line near the ends of the range needs numeric/balance.h.
+// Most matrices are factored as they are. Uneven rows get weights for the choice of pivots. Only a
+// matrix with a line near the ends of the range, or uneven both ways, needs numeric/balance.h.
 #pragma once
 
 #include "numeric/complex.h"
@@ -11,6 +11,21 @@ namespace jrx {
 // A matrix that looks as much column-scaled as row-scaled is taken as the first, as plain partial
 // pivoting takes it. The rows must make the better case by this many bits; see numeric/balance.h.
 constexpr int kColumnsMargin = 4;
+
+// Scaling one way evens a matrix out if it leaves no line of the other way this many bits short.
+constexpr int kShortLine = 5;
+
+// Partial pivoting takes a column's largest entry, which gives the inverse its smallest residual.
+// But an entry that is large only because its row is would swamp the other rows. So entries also
+// have a weighted size, with their row's scale taken out, and the pivot is the largest entry of
+// those that are within this factor of the largest weighted size.
+constexpr int kPivotThreshold = 4;
+
+// The size that an entry competes with, given the largest weighted size in its column.
+template <class R>
+JRX_INLINE R eligible_size(R size, R weight, R heaviest) {
+  return select(size * weight >= heaviest * R(ScalarOf<R>(1) / kPivotThreshold), size, R(0));
+}
 
 template <class R>
 class RangeCheck {
@@ -32,7 +47,13 @@ class RangeCheck {
     return total_ <= R(kSafe) && smaller(least_row_, least_column_) >= R(1 / kSafe);
   }
 
-  JRX_INLINE MaskOf<R> is_even() const { return most_row_ <= least_row_ * R(kRowSpread); }
+  // Whether the matrix needs neither weights nor balancing.
+  JRX_INLINE MaskOf<R> is_plain() const {
+    return in_range() && most_row_ <= least_row_ * R(kRowSpread);
+  }
+
+  // The sum of the magnitudes of all entries.
+  JRX_INLINE R total() const { return total_; }
 
  private:
   static constexpr ScalarOf<R> kSafe = FormatOf<R>::kSafe;
@@ -45,47 +66,42 @@ struct Norms {
   R rows[kCapacity];
   R columns[kCapacity];
   RangeCheck<R> check;
-
-  JRX_INLINE MaskOf<R> need_row_scale() const { return check.in_range() && !check.is_even(); }
 };
 
-// Evens out the rows of matrices that are in range. It looks both ways for the reason that
-// numeric/balance.h gives, but only weighs the columns, since their scale changes no pivot.
-template <class E, int kCapacity>
-struct RowScale {
-  using R = RealOf<E>;
-  using Whole = WholeOf<E>;
-
-  R factors[kCapacity];
-  Whole total = Whole(0);  // the exponent taken out of the determinant
-
-  template <class Matrix>
-  JRX_INLINE void apply(Matrix& a, const Norms<R, kCapacity>& norms) {
-    const MaskOf<E> wanted = norms.need_row_scale();
-    Whole excess(kColumnsMargin);
-    a.for_lines([&](int i) {
-      excess = excess + normaliser(norms.rows[i]).exponent - normaliser(norms.columns[i]).exponent;
-    });
-    R weights[kCapacity];
+// Gives each row its weight, which is one in a plain matrix. It looks both ways for the reason that
+// numeric/balance.h gives. Returns which matrices need that file's closer look instead.
+template <class Matrix, class R, int kCapacity>
+JRX_INLINE MaskOf<R> weigh_rows(const Matrix& a, const Norms<R, kCapacity>& norms, R* weights) {
+  using Whole = WholeOf<R>;
+  const MaskOf<R> plain = norms.check.is_plain();
+  Whole excess(kColumnsMargin);
+  a.for_lines([&](int i) {
+    excess = excess + normaliser(norms.rows[i]).exponent - normaliser(norms.columns[i]).exponent;
+  });
+  const MaskOf<R> columns_first = excess > Whole(0);
+  R factors[kCapacity], columns[kCapacity], least_row(1), least_column(1);
+  a.for_lines([&](int j) {
+    factors[j] = select(columns_first, normaliser(norms.columns[j]).factor, R(1));
+    columns[j] = R(0);
+  });
+  a.for_lines([&](int i) {
+    const R factor = normaliser(norms.rows[i]).factor;
+    R row(0);
     a.for_lines([&](int j) {
-      weights[j] = select(excess > Whole(0), normaliser(norms.columns[j]).factor, R(1));
+      const R size = magnitude(a(i, j));
+      row = multiply_add(size, factors[j], row);
+      columns[j] = multiply_add(size, factor, columns[j]);
     });
-    a.for_lines([&](int i) {
-      R norm(0);
-      a.for_lines([&](int j) { norm = multiply_add(magnitude(a(i, j)), weights[j], norm); });
-      const Normaliser<R> scale = normaliser(norm);
-      const R factor = factors[i] = select(wanted, scale.factor, R(1));
-      total = total + select(wanted, scale.exponent, Whole(0));
-      a.for_lines([&](int j) { a(i, j) = a(i, j) * factor; });
-    });
-  }
-
-  template <class Matrix>
-  JRX_INLINE void restore_inverse(Matrix& inverse) const {
-    inverse.for_lines([&](int i) {
-      inverse.for_lines([&](int j) { inverse(i, j) = inverse(i, j) * factors[j]; });
-    });
-  }
-};
+    least_row = smaller(row, least_row);
+    weights[i] = select(plain, R(1), normaliser(row).factor);
+  });
+  a.for_lines([&](int j) { least_column = smaller(columns[j], least_column); });
+  const R enough(ScalarOf<R>(2) / (1 << kShortLine));
+  const MaskOf<R> evened = select(columns_first, least_row, least_column) >= enough;
+  const int last = a.order() - 1;
+  const MaskOf<R> may_be_lower_triangle =
+      norms.rows[0] == magnitude(a(0, 0)) && norms.columns[last] == magnitude(a(last, last));
+  return !(plain || (evened && norms.check.in_range() && !may_be_lower_triangle));
+}
 
 }  // namespace jrx

@@ -18,6 +18,9 @@
 #define JRX_NO_UNROLL _Pragma("GCC unroll 1")
 #endif
 
+// For a lambda whose argument must become a constant, so that an array can stay in registers.
+#define JRX_LAMBDA __attribute__((always_inline))
+
 namespace jrx {
 
 template <class T>
@@ -33,6 +36,7 @@ struct Format<float> {
   static constexpr float kMax = 0x1.fffffep127f;
   // Products of a few numbers between 1 / kSafe and kSafe, and their rounding errors, stay normal.
   static constexpr float kSafe = 0x1p32f;
+  static constexpr int kSafeExponent = 32;
 };
 
 template <>
@@ -44,6 +48,7 @@ struct Format<double> {
   static constexpr double kMinNormal = 0x1p-1022;
   static constexpr double kMax = 0x1.fffffffffffffp1023;
   static constexpr double kSafe = 0x1p256;
+  static constexpr int kSafeExponent = 256;
 };
 
 // The types that go with an element. A Whole holds an exponent or a row's index.
@@ -99,6 +104,16 @@ template <class T>
 JRX_INLINE T unrecognised(T x) {
 #ifdef __AMDGCN__
   asm("" : "+v"(x));
+#endif
+  return x;
+}
+
+// The same, and the value is in a vector register by this point. Otherwise AMD's compiler may put
+// off computing it, or hoist that out of a loop, and hold scalar registers in the meantime.
+template <class T>
+JRX_INLINE T pinned(T x) {
+#ifdef __AMDGCN__
+  asm volatile("" : "+v"(x));
 #endif
   return x;
 }
@@ -194,6 +209,26 @@ JRX_INLINE R not_a_number() {
 template <class R>
 JRX_INLINE MaskOf<R> is_finite(R x) {
   return magnitude(x) <= R(FormatOf<R>::kMax);
+}
+
+// 1 or -1 for an infinity of that sign, and otherwise 0.
+template <class R>
+JRX_INLINE R sign_of_infinity(R x) {
+  const R most(FormatOf<R>::kMax);
+  return select(x > most, R(1), select(x < -most, R(-1), R(0)));
+}
+
+// For x under half of the first number that has no bit for a fraction.
+template <class R>
+JRX_INLINE R nearest_integer(R x) {
+  using F = FormatOf<R>;
+  const R rounder(static_cast<ScalarOf<R>>(typename F::Bits{3} << (F::kMantissaBits - 1)));
+  return (x + rounder) - rounder;
+}
+
+template <class R>
+JRX_INLINE MaskOf<R> is_integer(R x) {
+  return nearest_integer(x) == x;
 }
 
 // The larger of an element's parts. Unlike a complex magnitude it cannot overflow.

@@ -34,8 +34,8 @@ struct SmallMatrix {
 template <class E>
 JRX_INLINE void swap_if(MaskOf<E> condition, E& a, E& b) {
   const E old = a;
-  a = select(condition, b, a);
-  b = select(condition, old, b);
+  a = pinned(select(condition, b, a));
+  b = pinned(select(condition, old, b));
 }
 
 template <class E, int N>
@@ -55,114 +55,109 @@ JRX_INLINE Norms<RealOf<E>, N> norms_of(const SmallMatrix<E, N>& a) {
   return norms;
 }
 
-// The unevaluated sum high + low, good to twice the working precision.
-template <class R>
-struct DoubleWord {
-  R high, low;
-};
-
-template <class R>
-JRX_INLINE DoubleWord<R> exact_product(R a, R b) {
-  const R product = a * b;
-  if constexpr (Traits<R>::kFused) {
-    return {product, multiply_add(a, b, -product)};
-  } else {
-    // Dekker's method: halves whose products are exact.
-    const R splitter((1 << (FormatOf<R>::kMantissaBits / 2 + 1)) + 1);
-    const R a_high = a * splitter - (a * splitter - a), a_low = a - a_high;
-    const R b_high = b * splitter - (b * splitter - b), b_low = b - b_high;
-    return {product, a_high * b_high - product + a_high * b_low + a_low * b_high + a_low * b_low};
-  }
-}
-
-// a d - b c
-template <class R>
-JRX_INLINE DoubleWord<R> cross(R a, R b, R c, R d) {
-  const DoubleWord<R> p = exact_product(a, d), q = exact_product(b, c);
-  const R high = p.high - q.high;
-  const R taken = p.high - high;
-  return {high, (p.high - (high + taken)) + (taken - q.high) + (p.low - q.low)};
-}
-
-// a d - b c to a few ulps, however much cancels.
-template <class E>
-JRX_INLINE E determinant_2x2(E a, E b, E c, E d) {
-  if constexpr (kIsComplex<E>) {
-    const auto rr = cross(a.re, b.re, c.re, d.re), ii = cross(a.im, b.im, c.im, d.im);
-    const auto ri = cross(a.re, b.im, c.re, d.im), ir = cross(a.im, b.re, c.im, d.re);
-    return {(rr.high - ii.high) + (rr.low - ii.low), (ri.high + ir.high) + (ri.low + ir.low)};
-  } else {
-    // The difference of the rounded products is exact whenever it is small.
-    const DoubleWord<E> p = exact_product(a, d), q = exact_product(b, c);
-    return (p.high - q.high) + (p.low - q.low);
-  }
-}
-
-// Brings the largest entry of column k, from row k down, into row k. Returns where it was.
-template <bool kInvert, class E, int N>
-JRX_INLINE WholeOf<E> raise_pivot(SmallMatrix<E, N>& a, int k) {
+// Brings the pivot of column K into row K, and returns where it was. With kWhole the multipliers
+// change places too. `weights` counts only if the matrix is not `plain`.
+template <int K, bool kWhole, class E, int N>
+JRX_INLINE WholeOf<E> raise_pivot(SmallMatrix<E, N>& a, RealOf<E>* weights, bool plain) {
+  using R = RealOf<E>;
   using Whole = WholeOf<E>;
-  RealOf<E> best = magnitude(a(k, k));
-  Whole source(k);
+  R sizes[N];
   JRX_UNROLL
-  for (int i = 1; i < N; ++i) {
-    if (i <= k) continue;
-    const RealOf<E> size = magnitude(a(i, k));
-    source = select(size > best, Whole(i), source);
-    best = larger(size, best);
+  for (int i = K; i < N; ++i) sizes[i] = magnitude(a(i, K));
+  if (!plain) {
+    R heaviest = sizes[K] * weights[K];
+    JRX_UNROLL
+    for (int i = K + 1; i < N; ++i) heaviest = larger(sizes[i] * weights[i], heaviest);
+    JRX_UNROLL
+    for (int i = K; i < N; ++i) sizes[i] = eligible_size(sizes[i], weights[i], heaviest);
+  }
+  R best = sizes[K];
+  Whole source(K);
+  JRX_UNROLL
+  for (int i = K + 1; i < N; ++i) {
+    source = select(sizes[i] > best, Whole(i), source);
+    best = larger(sizes[i], best);
+  }
+  if (!plain) {
+    JRX_UNROLL
+    for (int i = K + 1; i < N; ++i) weights[i] = select(source == Whole(i), weights[K], weights[i]);
   }
   JRX_UNROLL
-  for (int i = 1; i < N; ++i) {
-    if (i <= k) continue;
+  for (int i = K + 1; i < N; ++i) {
     const MaskOf<E> chosen = source == Whole(i);
     JRX_UNROLL
-    for (int j = 0; j < N; ++j) {
-      if (kInvert || j >= k) swap_if(chosen, a(k, j), a(i, j));
-    }
+    for (int j = kWhole ? 0 : K; j < N; ++j) swap_if(chosen, a(K, j), a(i, j));
   }
   return source;
 }
 
-// Subtracts `multiple` times row k from row i, where that clears column k.
-template <bool kInvert, class E, int N>
-JRX_INLINE void clear_entry(SmallMatrix<E, N>& a, int i, int k, E multiple) {
-  JRX_UNROLL
-  for (int j = 0; j < N; ++j) {
-    if (kInvert ? j != k : j > k) a(i, j) = subtract_product(a(i, j), multiple, a(k, j));
+// The LU factors from column K on, with the pivots' reciprocals on the diagonal.
+template <int K, bool kWhole, class E, int N>
+JRX_INLINE void factor_columns(SmallMatrix<E, N>& a, RealOf<E>* weights, bool plain,
+                               Determinant<E>& det, WholeOf<E>* sources) {
+  if constexpr (K < N - 1) {
+    sources[K] = raise_pivot<K, kWhole>(a, weights, plain);
+    det.negate_if(sources[K] > WholeOf<E>(K));
+  }
+  const Pivot<E> pivot = det.absorb(a(K, K), plain);
+  a(K, K) = pivot.reciprocal;
+  if constexpr (K < N - 1) {
+    JRX_UNROLL
+    for (int i = K + 1; i < N; ++i) {
+      const E multiple = pivot.divide(a(i, K));
+      a(i, K) = multiple;
+      JRX_UNROLL
+      for (int j = K + 1; j < N; ++j) a(i, j) = subtract_product(a(i, j), multiple, a(K, j));
+    }
+    factor_columns<K + 1, kWhole>(a, weights, plain, det, sources);
   }
 }
 
-// Gaussian elimination with partial pivoting. With kInvert it is Gauss-Jordan in place: each
-// cleared column is reused for a column of the inverse.
+// Turns the factors into X = U^-1 L^-1, with row I of the forward substitution on the way in and
+// row I of the backward one on the way out.
+//
+// It solves L U X = I, which leaves A X - I as small as rounding allows. X A - I may be larger by
+// the condition number. With kTransposed it solves the transposed equations, and the two change
+// roles: that is the inverse for gradients.
+template <bool kTransposed, int I = 0, class E, int N>
+JRX_INLINE void invert_factors(SmallMatrix<E, N>& a) {
+  const auto at = [&](int i, int j) JRX_LAMBDA -> E& { return kTransposed ? a(j, i) : a(i, j); };
+  const E reciprocal = at(I, I);
+  JRX_UNROLL
+  for (int j = 0; j < I; ++j) {
+    E sum = kTransposed ? -(at(I, j) * at(j, j)) : -at(I, j);
+    JRX_UNROLL
+    for (int k = 1; k < I; ++k) {
+      if (k > j) sum = subtract_product(sum, at(I, k), at(k, j));
+    }
+    at(I, j) = kTransposed ? sum * reciprocal : sum;
+  }
+
+  if constexpr (I < N - 1) invert_factors<kTransposed, I + 1>(a);
+
+  E upper[N];
+  JRX_UNROLL
+  for (int k = I + 1; k < N; ++k) upper[k] = at(I, k);
+  JRX_UNROLL
+  for (int j = 0; j < N; ++j) {
+    E sum = j > I ? E(0) : j == I && !kTransposed ? E(1) : at(I, j);
+    JRX_UNROLL
+    for (int k = N - 1; k > I; --k) sum = subtract_product(sum, upper[k], at(k, j));
+    at(I, j) = kTransposed ? sum : sum * reciprocal;
+  }
+}
+
+// Gaussian elimination, and with kInvert the inverse in place of `a`. Only a matrix that is not
+// `plain` may have weights or infinite entries.
 template <bool kInvert, class E, int N>
-JRX_INLINE Determinant<E> eliminate(SmallMatrix<E, N>& a) {
+JRX_INLINE Determinant<E> eliminate(SmallMatrix<E, N>& a, RealOf<E>* weights, bool plain,
+                                    bool for_gradient) {
   using Whole = WholeOf<E>;
   Determinant<E> det;
   Whole sources[N];
-  JRX_UNROLL
-  for (int k = 0; k < N; ++k) {
-    sources[k] = raise_pivot<kInvert>(a, k);
-    if (k < N - 1) det.negate_if(sources[k] > Whole(k));
-    const Pivot<E> pivot = det.absorb(a(k, k));
-    JRX_UNROLL
-    for (int i = 1; i < N; ++i) {
-      if (i <= k) continue;
-      const E multiple = pivot.divide(a(i, k));
-      clear_entry<kInvert>(a, i, k, multiple);
-      a(i, k) = -multiple;
-    }
-    if constexpr (kInvert) {
-      JRX_UNROLL
-      for (int j = 0; j < N; ++j) a(k, j) = j == k ? pivot.reciprocal : a(k, j) * pivot.reciprocal;
-      JRX_UNROLL
-      for (int i = 0; i < N; ++i) {
-        if (i >= k) continue;
-        clear_entry<true>(a, i, k, a(i, k));
-        a(i, k) = -a(i, k) * pivot.reciprocal;
-      }
-    }
-  }
+  factor_columns<0, kInvert>(a, weights, plain, det, sources);
   if constexpr (kInvert) {
+    for_gradient ? invert_factors<true>(a) : invert_factors<false>(a);
     // Swapping rows of the matrix swapped columns of its inverse.
     JRX_UNROLL
     for (int k = N - 2; k >= 0; --k) {
@@ -176,29 +171,6 @@ JRX_INLINE Determinant<E> eliminate(SmallMatrix<E, N>& a) {
     }
   }
   return det;
-}
-
-// The determinant of a matrix that is in range or balanced. With kInvert, `a` becomes its inverse.
-template <bool kInvert, class E, int N>
-JRX_INLINE Determinant<E> factor(SmallMatrix<E, N>& a, const Norms<RealOf<E>, N>& norms) {
-  if constexpr (N == 1) {
-    return eliminate<kInvert>(a);
-  } else if constexpr (N == 2) {
-    Determinant<E> det;
-    const E scale = det.absorb(determinant_2x2(a(0, 0), a(0, 1), a(1, 0), a(1, 1))).reciprocal;
-    if constexpr (kInvert) {
-      a = {{a(1, 1) * scale, -a(0, 1) * scale, -a(1, 0) * scale, a(0, 0) * scale}};
-    }
-    return det;
-  } else {
-    RowScale<E, N> scale{};
-    const bool scaled = any(norms.need_row_scale());
-    if (scaled) scale.apply(a, norms);
-    Determinant<E> det = eliminate<kInvert>(a);
-    det.shift(scale.total);
-    if (kInvert && scaled) scale.restore_inverse(a);
-    return det;
-  }
 }
 
 }  // namespace jrx

@@ -53,11 +53,18 @@ class BlockElimination {
   // Wider panels save passes over the matrix, and cost more to factor.
   static constexpr int depth_for(int n) { return n <= 192 ? 16 : n <= 768 ? 32 : kMaxDepth; }
 
-  // `panel` has depth_for(n) lines. Both it and `a` are padded to `width` vectors.
-  BlockElimination(int n, bool invert, PackedMatrix<E> a, PackedMatrix<E> panel)
-      : n_(n), width_(divide_up(n, kLanes<E>)), invert_(invert), a_(a), panel_(panel) {}
+  // `panel` has depth_for(n) lines. It, `a` and the rows' `weights` are padded to `width` vectors.
+  // A plain matrix has no weights. With `keep`, the factors are left in `a`, and the pivots'
+  // reciprocals on its diagonal.
+  BlockElimination(int n, bool keep, PackedMatrix<E> a, PackedMatrix<E> panel, T* weights)
+      : n_(n),
+        width_(divide_up(n, kLanes<E>)),
+        keep_(keep),
+        a_(a),
+        panel_(panel),
+        weights_(weights) {}
 
-  // If inverting, leaves the inverse of the matrix whose row i was row origins[i].
+  // Row i of the factors is row origins[i] of the matrix.
   Determinant<E> run(int* origins, const Pool& pool, int workers) {
     Determinant<E> det;
     for (int i = 0; i < n_; ++i) origins[i] = i;
@@ -69,9 +76,9 @@ class BlockElimination {
         for (int c = first; c < end; ++c) eliminate_column(c, end, det, origins);
         update_panel(first);
       }
-      if (invert_) insert_identity();
+      if (keep_) return_panel();
 
-      const int first = invert_ ? 0 : end_pack();
+      const int first = end_pack();
       const int64_t strips = divide_up(width_ - first, kTilePacks);
       const auto update = [&](int, int64_t begin, int64_t end) {
         for (; begin < end; ++begin) update_strip<kTilePacks>(first + begin * kTilePacks);
@@ -90,7 +97,7 @@ class BlockElimination {
   int end_pack() const { return divide_up(k_ + depth_, kLanes<E>); }
 
   void copy_panel() const {
-    for (int down = invert_ ? 0 : begin_pack(); down < width_; ++down) {
+    for (int down = begin_pack(); down < width_; ++down) {
       for (int pack = begin_pack(); pack < end_pack(); ++pack) {
         E* const target = panel_.line(pack * kLanes<E> - k_) + down;
         const int64_t pitch = panel_.pitch;
@@ -100,16 +107,46 @@ class BlockElimination {
     }
   }
 
-  // The row of the column's largest entry, from row t down. Rows ride in the lowest bits of the
-  // magnitudes, so that one maximum finds both; the first of near-equal entries wins.
+  void return_panel() const {
+    for (int down = begin_pack(); down < width_; ++down) {
+      for (int pack = begin_pack(); pack < end_pack(); ++pack) {
+        E* const target = a_.line(down * kLanes<E>) + pack;
+        const int64_t pitch = a_.pitch;
+        transpose_square(panel_, pack * kLanes<E> - k_, down,
+                         [=](int lane, E row) { target[lane * pitch] = row; });
+      }
+    }
+    for (int c = 0; c < depth_; ++c) {
+      assign_if(lane_at<E>(c), a_.line(k_ + c)[(k_ + c) / kLanes<E>], reciprocals_[c]);
+    }
+  }
+
+  // Also moves the weight of row t to where that row goes.
   JRX_INLINE int find_pivot(const E* column, int t) const {
+    const auto size = [&](int pack) { return magnitude(column[pack]); };
+    if (!weights_) return find_largest(t, size);
+    const auto weight = [&](int pack) { return V::load(weights_ + pack * kLanes<E>); };
+    const int first = t / kLanes<E>;
+    V heaviest = select(lanes_from<E>(t, first), size(first) * weight(first), V(0));
+    for (int pack = first + 1; pack < width_; ++pack) {
+      heaviest = larger(size(pack) * weight(pack), heaviest);
+    }
+    heaviest = largest_lane(heaviest);
+    const int p = find_largest(
+        t, [&](int pack) { return eligible_size(size(pack), weight(pack), heaviest); });
+    weights_[p] = weights_[t];
+    return p;
+  }
+
+  // The row with the largest size, from row t down. Rows ride in the lowest bits of the sizes, so
+  // that one maximum finds both; the first of near-equal entries wins.
+  template <class Size>
+  JRX_INLINE int find_largest(int t, const Size& size) const {
     using Bits = typename Format<T>::Bits;
     const Bits low = ~0u >> __builtin_clz(width_ * kLanes<E>);
     const int first = t / kLanes<E>;
     auto labels = low - first * kLanes<E> - ((V::lane_indices() + V(kUnitUlp<T>)).bits() & low);
-    const auto key = [&](int pack) {
-      return V::from_bits((magnitude(column[pack]).bits() & ~low) | labels);
-    };
+    const auto key = [&](int pack) { return V::from_bits((size(pack).bits() & ~low) | labels); };
     V best = select(lanes_from<E>(t, first), key(first), V(0));
     for (int pack = first + 1; pack < width_; ++pack) {
       labels -= kLanes<E>;
@@ -132,7 +169,7 @@ class BlockElimination {
     }
     E* const upper = a_.line(t);
     E* const lower = a_.line(p);
-    for (int j = invert_ ? 0 : end_pack(), end = width_; j < end; ++j) exchange(upper[j], lower[j]);
+    for (int j = keep_ ? 0 : end_pack(), end = width_; j < end; ++j) exchange(upper[j], lower[j]);
   }
 
   // Leaves the multipliers below the pivot, and updates the panel's columns up to `end`.
@@ -141,7 +178,7 @@ class BlockElimination {
     const int t = k_ + c, width = width_;
     E* const column = panel.line(c);
     const int p = find_pivot(column, t);
-    const Pivot<E> pivot = det.absorb(panel.broadcast(panel.entry(c, p)));
+    const Pivot<E> pivot = det.absorb(panel.broadcast(panel.entry(c, p)), !weights_);
     reciprocals_[c] = pivot.reciprocal;
     det.negate_if(V(static_cast<T>(p)) > V(static_cast<T>(t)));
     exchange(origins[t], origins[p]);
@@ -189,14 +226,6 @@ class BlockElimination {
     }
   }
 
-  // The panel's columns become columns of the inverse, which start as those of the identity.
-  void insert_identity() const {
-    for (int pack = begin_pack(); pack < end_pack(); ++pack) {
-      for (int i = 0; i < n_; ++i) a_.line(i)[pack] = E(0);
-    }
-    for (int t = k_; t < k_ + depth_; ++t) *a_.entry(t, t) = 1;
-  }
-
   // Subtracts the pivot rows from `begin` to `end` from kRows rows, in kPacks vectors.
   template <int kRows, int kPacks>
   JRX_INLINE void subtract_pivot_rows(int row, int pack, int begin, int end) const {
@@ -227,20 +256,14 @@ class BlockElimination {
     }
     for (int c = 1; c < depth_; ++c) subtract_pivot_rows<1, kPacks>(k_ + c, pack, 0, c);
     update_rows<kPacks>(pack, k_ + depth_, n_);
-    if (!invert_) return;
-    for (int c = depth_ - 1; c >= 0; --c) {
-      if (c + 1 < depth_) subtract_pivot_rows<1, kPacks>(k_ + c, pack, c + 1, depth_);
-      E* const row = a_.line(k_ + c) + pack;
-      for (int j = 0; j < kPacks; ++j) row[j] = row[j] * reciprocals_[c];
-    }
-    update_rows<kPacks>(pack, 0, k_);
   }
 
   const int n_;
   const int width_;  // vectors in a row or column
-  const bool invert_;
+  const bool keep_;
   const PackedMatrix<E> a_;
   const PackedMatrix<E> panel_;
+  T* const weights_;
   int k_ = 0;      // the panel's first column
   int depth_ = 0;  // its number of columns
   E reciprocals_[kMaxDepth];

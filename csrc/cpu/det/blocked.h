@@ -3,6 +3,8 @@
 #pragma once
 
 #include "cpu/det/block_elimination.h"
+#include "cpu/det/packed_balance.h"
+#include "cpu/det/substitution.h"
 
 namespace jrx::cpu::JRX_ISA {
 
@@ -23,72 +25,95 @@ class BlockedKernel {
 
     const int workers = share ? 1 : apart;
     const Workspace scratch(workers, sizeof(E) * scratch_lines(n) * pitch_for(n));
+    const Workspace strips(share ? together : apart, problem.inverse ? sizeof(E) * n * kStrip : 0);
     for_ranges(pool, workers, problem.batch, [&](int worker, int64_t begin, int64_t end) {
-      BlockedKernel kernel(problem, scratch.of(worker));
+      const BlockedKernel kernel(problem, scratch.of(worker), strips, worker);
       for (; begin < end; ++begin) kernel.solve(begin, pool, share ? together : 1);
     });
   }
 
  private:
+  struct Factors {
+    PackedMatrix<E> a;
+
+    JRX_INLINE E operator()(int i, int k) const { return a.broadcast(a.entry(i, k)); }
+  };
+
+  static constexpr int kStrip = Substitution<E, Factors>::kStrip;
+
   // An odd pitch spreads a column over all cache sets.
   static int64_t pitch_for(int n) { return divide_up(n, kLanes<E>) | 1; }
   static int64_t padded(int n) { return divide_up(n, kLanes<E>) * kLanes<E>; }
 
-  // The matrix, the panel, and a line each for the two scales and the rows' origins.
-  static int64_t scratch_lines(int n) { return padded(n) + BlockElimination<E>::depth_for(n) + 3; }
+  // The matrix, the panel, and a line each for the two scales, the weights and the rows' origins.
+  static int64_t scratch_lines(int n) { return padded(n) + BlockElimination<E>::depth_for(n) + 4; }
 
-  BlockedKernel(const DetProblem& problem, void* scratch)
+  BlockedKernel(const DetProblem& problem, void* scratch, const Workspace& strips, int worker)
       : problem_(problem),
         n_(problem.n),
         a_{static_cast<E*>(scratch), pitch_for(n_)},
         panel_{a_.line(padded(n_)), a_.pitch},
-        row_scales_(reinterpret_cast<T*>(a_.line(scratch_lines(n_) - 3))),
-        column_scales_(reinterpret_cast<V*>(a_.line(scratch_lines(n_) - 2))),
-        origins_(reinterpret_cast<int*>(a_.line(scratch_lines(n_) - 1))) {}
+        row_scales_(reinterpret_cast<V*>(a_.line(scratch_lines(n_) - 4))),
+        column_scales_(reinterpret_cast<V*>(a_.line(scratch_lines(n_) - 3))),
+        weights_(reinterpret_cast<V*>(a_.line(scratch_lines(n_) - 2))),
+        origins_(reinterpret_cast<int*>(a_.line(scratch_lines(n_) - 1))),
+        strips_(strips),
+        worker_(worker) {}
 
-  void solve(int64_t index, const Pool& pool, int workers) {
+  void solve(int64_t index, const Pool& pool, int workers) const {
     const int64_t offset = index * n_ * n_ * kParts<E>;
     const bool balanced =
         load_rows(static_cast<const T*>(problem_.matrices) + offset, n_, a_, column_scales_);
     PackedBalance<E> balance{n_, row_scales_, column_scales_};
-    if (balanced) with_underflow(Underflow::kGradual, [&] { balance.apply(a_); });
+    if (balanced) with_underflow(Underflow::kGradual, [&] { balance.apply(a_, weights_); });
 
-    BlockElimination<E> elimination(n_, problem_.inverse != nullptr, a_, panel_);
+    BlockElimination<E> elimination(n_, problem_.inverse != nullptr, a_, panel_,
+                                    balanced ? reinterpret_cast<T*>(weights_) : nullptr);
     Determinant<E> det = elimination.run(origins_, pool, workers);
-    det.restore(balance.total, V(balance.finite) > V(0));
+    const bool defined = any(det.restore(balance.total, V(balance.finite) > V(0)));
     store_results(det, problem_, index, 1);
 
     if (!problem_.inverse) return;
     T* const inverse = static_cast<T*>(problem_.inverse) + offset;
-    problem_.transposed ? store_transposed(inverse) : store(inverse);
+    invert(inverse, pool, workers);
     if (balanced) {
       with_underflow(Underflow::kGradual,
-                     [&] { balance.restore_inverse(inverse, problem_.transposed); });
+                     [&] { balance.restore_inverse(inverse, defined, problem_.transposed); });
     }
   }
 
-  // Swapping rows of the matrix swapped columns of its inverse: column j belongs at origins_[j].
-  void store(T* inverse) const {
-    const int n = n_;
-    for (int i = 0; i < n; ++i, inverse += n * kParts<E>) {
-      for (int j = 0; j < n; ++j) {
-        const T* const entry = a_.entry(i, j);
-        T* const target = inverse + origins_[j] * kParts<E>;
-        for (int part = 0; part < kParts<E>; ++part) target[part] = entry[part * kLanes<E>];
-      }
-    }
+  void invert(T* inverse, const Pool& pool, int workers) const {
+    const int width = divide_up(n_, kLanes<E>);
+    if (problem_.transposed) transpose(a_, width);
+    const auto solve_strips = [&](int worker, int64_t begin, int64_t end) {
+      const PackedMatrix<E> strip{static_cast<E*>(strips_.of(worker_ + worker)), kStrip};
+      for (; begin < end; ++begin) solve_strip(begin * kStrip * kLanes<E>, strip, inverse);
+    };
+    const int64_t strips = divide_up(width, kStrip);
+    workers == 1 ? solve_strips(0, 0, strips) : for_ranges(pool, workers, strips, solve_strips);
   }
 
-  void store_transposed(T* inverse) const {
-    const int n = n_;
-    for (int j = 0; j < n; j += kLanes<E>) {
-      for (int i = 0; i < n; i += kLanes<E>) {
-        // The last square of a long enough column overlaps the one before.
-        const int top = larger(smaller(i, n - kLanes<E>), 0);
-        transpose_square(a_, top, j / kLanes<E>, [&](int lane, E column) {
-          if (j + lane >= n) return;
-          store_pack(column, inverse + (int64_t{origins_[j + lane]} * n + top) * kParts<E>, n);
-        });
+  // The columns of the factors' inverse from `first` on.
+  void solve_strip(int first, PackedMatrix<E> strip, T* inverse) const {
+    const int n = n_, count = smaller(n - first, kStrip * kLanes<E>);
+    for (int at = 0; at < n * kStrip; ++at) strip.packs[at] = E(0);
+    for (int j = 0; j < count; ++j) *strip.entry(first + j, j) = 1;
+    const Substitution<E, Factors> solver({a_}, n, problem_.transposed);
+    solver.solve(strip.packs, kStrip, divide_up(count, kLanes<E>), first);
+
+    // Swapping rows of the matrix swapped columns of its inverse, which are its transpose's rows.
+    for (int i = 0; i < n; ++i) {
+      if (problem_.transposed) {
+        T* const row = inverse + (int64_t{origins_[i]} * n + first) * kParts<E>;
+        for (int j = 0; j < count; j += kLanes<E>) {
+          store_pack(strip.line(i)[j / kLanes<E>], row + j * kParts<E>, count - j);
+        }
+      } else {
+        for (int j = 0; j < count; ++j) {
+          T* const target = inverse + (int64_t{i} * n + origins_[first + j]) * kParts<E>;
+          for (int part = 0; part < kParts<E>; ++part)
+            target[part] = strip.entry(i, j)[part * kLanes<E>];
+        }
       }
     }
   }
@@ -97,9 +122,12 @@ class BlockedKernel {
   const int n_;
   const PackedMatrix<E> a_;
   const PackedMatrix<E> panel_;
-  T* const row_scales_;
+  V* const row_scales_;
   V* const column_scales_;
+  V* const weights_;
   int* const origins_;
+  const Workspace& strips_;  // one for each thread
+  const int worker_;
 };
 
 }  // namespace jrx::cpu::JRX_ISA

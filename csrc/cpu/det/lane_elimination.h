@@ -5,8 +5,9 @@
 // swap visits only the rows that some lane has chosen.
 #pragma once
 
-#include "cpu/simd.h"
-#include "numeric/small_matrix.h"
+#include "cpu/det/substitution.h"
+#include "numeric/determinant.h"
+#include "numeric/range.h"
 
 namespace jrx::cpu::JRX_ISA {
 
@@ -63,42 +64,66 @@ class LaneSwap {
     for (int j = 0; j < kWidth; ++j) line[j * stride] = arriving[j];
   }
 
+  JRX_INLINE void apply(E* line, int64_t stride, int width) const {
+    if (count_ == 0) return;
+    constexpr int kWidth = kIsComplex<E> && kVectorRegisters == 16 ? 2 : 4;
+    for (; width >= kWidth; width -= kWidth, line += kWidth * stride) apply<kWidth>(line, stride);
+    for (; width > 0; --width, line += stride) apply<1>(line, stride);
+  }
+
  private:
   MaskOf<E> lanes_[kLanes<E> + 1];
   int64_t offsets_[kLanes<E> + 1];
   int count_;
 };
 
-// One step of the elimination: the kDepth columns from k on.
-template <class E, int kDepth, bool kInvert>
+// One step of the elimination: the kDepth columns from k on. With kKeep it leaves the factors in
+// the matrix, and the pivots' reciprocals on its diagonal.
+template <class E, int kDepth, bool kKeep>
 class LanePanel {
   using V = RealOf<E>;
   // The pivot rows of a strip take half of the registers.
   static constexpr int kStrip = kVectorRegisters == 32 && !kIsComplex<E> ? 4 : 2;
 
  public:
-  static void step(LaneMatrix<E> a, int k, Determinant<E>& det, V* sources) {
-    LanePanel panel(a, k);
+  static void step(LaneMatrix<E> a, V* weights, int k, Determinant<E>& det, V* sources) {
+    LanePanel panel(a, weights, k);
     JRX_UNROLL
     for (int c = 0; c < kDepth; ++c) sources[k + c] = panel.eliminate_column(c, det);
-    panel.update_columns(k + kDepth, a.n);
-    if constexpr (kInvert) {
-      panel.update_columns(0, k);
-      panel.template update_strip<kDepth, true>(k);
+    int j = k + kDepth;
+    for (; j + kStrip <= a.n; j += kStrip) panel.template update_strip<kStrip>(j);
+    for (; j < a.n; ++j) panel.template update_strip<1>(j);
+    if constexpr (kKeep) {
+      for (int c = 0; c < kDepth; ++c) panel.swaps_[c].apply(&a(k + c, 0), 1, k);
     }
   }
 
  private:
-  JRX_INLINE LanePanel(LaneMatrix<E> a, int k) : a_(a), k_(k) {}
+  JRX_INLINE LanePanel(LaneMatrix<E> a, V* weights, int k) : a_(a), weights_(weights), k_(k) {}
 
-  JRX_INLINE V find_pivot(int t) const {
-    V best = magnitude(a_(t, t)), row(static_cast<ScalarOf<E>>(t)), source = row;
+  template <class Size>
+  JRX_INLINE V find_largest(int t, const Size& size_at) const {
+    V best = size_at(t), row(static_cast<ScalarOf<E>>(t)), source = row;
     for (int i = t + 1; i < a_.n; ++i) {
-      const V size = magnitude(a_(i, t));
+      const V size = size_at(i);
       row = row + V(1);
       source = select(size > best, row, source);
       best = larger(size, best);
     }
+    return source;
+  }
+
+  // Also moves the weight of row t to where that row goes.
+  JRX_INLINE V find_pivot(int t) const {
+    const auto size = [&](int i) { return magnitude(a_(i, t)); };
+    if (!weights_) return find_largest(t, size);
+    V heaviest(0), row(static_cast<ScalarOf<E>>(t));
+    for (int i = t; i < a_.n; ++i) heaviest = larger(size(i) * weights_[i], heaviest);
+    const V source =
+        find_largest(t, [&](int i) { return eligible_size(size(i), weights_[i], heaviest); });
+    const V leaving = weights_[t];
+    for (int i = t + 1; i < a_.n; ++i)
+      assign_if(source == (row = row + V(1)), weights_[i], leaving);
     return source;
   }
 
@@ -109,8 +134,8 @@ class LanePanel {
     det.negate_if(source > V(static_cast<ScalarOf<E>>(t)));
     swaps_[c].plan(source, t, a_.n, a_.pitch);
     swaps_[c].template apply<kDepth>(&a_(t, k_), 1);
-    const Pivot<E> pivot = det.absorb(a_(t, t));
-    reciprocals_[c] = pivot.reciprocal;
+    const Pivot<E> pivot = det.absorb(a_(t, t), !weights_);
+    if constexpr (kKeep) a_(t, t) = pivot.reciprocal;
 
     E top[kDepth];
     JRX_UNROLL
@@ -126,56 +151,29 @@ class LanePanel {
     return source;
   }
 
-  JRX_INLINE void update_columns(int begin, int end) const {
-    for (; begin + kStrip <= end; begin += kStrip) update_strip<kStrip, false>(begin);
-    for (; begin < end; ++begin) update_strip<1, false>(begin);
-  }
-
-  // Applies the step to kWidth columns. With kOwn these are the panel's own, which become columns
-  // of the inverse: they enter as columns of the identity.
-  template <int kWidth, bool kOwn>
+  // Applies the step to kWidth columns.
+  template <int kWidth>
   __attribute__((noinline)) void update_strip(int first) const {
     const LaneMatrix<E> a = a_;
     const int k = k_;
     E top[kDepth][kWidth];
     JRX_UNROLL
     for (int c = 0; c < kDepth; ++c) {
-      if constexpr (!kOwn) swaps_[c].template apply<kWidth>(&a(k + c, first), 1);
+      swaps_[c].template apply<kWidth>(&a(k + c, first), 1);
       JRX_UNROLL
       for (int j = 0; j < kWidth; ++j) {
-        top[c][j] = kOwn ? E(j == c) : a(k + c, first + j);
+        top[c][j] = a(k + c, first + j);
         JRX_UNROLL
         for (int m = 0; m < kDepth; ++m) {
           if (m < c) top[c][j] = subtract_product(top[c][j], a(k + c, k + m), top[m][j]);
         }
+        if constexpr (kKeep) a(k + c, first + j) = top[c][j];
       }
     }
-    update_rows<kWidth, kOwn>(a, k, top, first, k + kDepth, a.n);
-    if constexpr (kInvert) {
-      JRX_UNROLL
-      for (int c = kDepth - 1; c >= 0; --c) {
-        JRX_UNROLL
-        for (int j = 0; j < kWidth; ++j) {
-          JRX_UNROLL
-          for (int m = kDepth - 1; m > 0; --m) {
-            if (m > c) top[c][j] = subtract_product(top[c][j], a(k + c, k + m), top[m][j]);
-          }
-          top[c][j] = top[c][j] * reciprocals_[c];
-        }
-        JRX_UNROLL
-        for (int j = 0; j < kWidth; ++j) a(k + c, first + j) = top[c][j];
-      }
-      update_rows<kWidth, kOwn>(a, k, top, first, 0, k);
-    }
-  }
-
-  template <int kWidth, bool kOwn>
-  JRX_INLINE static void update_rows(LaneMatrix<E> a, int k, const E (&top)[kDepth][kWidth],
-                                     int first, int begin, int end) {
-    for (int i = begin; i < end; ++i) {
+    for (int i = k + kDepth; i < a.n; ++i) {
       E row[kWidth];
       JRX_UNROLL
-      for (int j = 0; j < kWidth; ++j) row[j] = kOwn ? E(0) : a(i, first + j);
+      for (int j = 0; j < kWidth; ++j) row[j] = a(i, first + j);
       JRX_UNROLL
       for (int c = 0; c < kDepth; ++c) {
         const E multiple = a(i, k + c);
@@ -188,37 +186,50 @@ class LanePanel {
   }
 
   LaneMatrix<E> a_;
+  V* weights_;
   int k_;
   LaneSwap<E> swaps_[kDepth];
-  E reciprocals_[kDepth];
 };
 
-// As `eliminate` of numeric/small_matrix.h. Calls between_steps(k, depth) before each step.
-template <bool kInvert, class E, class Callback>
-JRX_INLINE Determinant<E> eliminate(LaneMatrix<E> a, const Callback& between_steps) {
+// Gaussian elimination. `weights` is null if all matrices are plain, and `sources` gets the row
+// that each pivot came from. Calls between_steps(k, depth) before each step.
+template <bool kKeep, class E, class Callback>
+JRX_INLINE Determinant<E> eliminate(LaneMatrix<E> a, RealOf<E>* weights, RealOf<E>* sources,
+                                    const Callback& between_steps) {
   constexpr int kDepth = kVectorRegisters == 16 && kIsComplex<E> ? 2 : 4;
   Determinant<E> det;
-  RealOf<E> sources[kMaxLaneOrder];
   int k = 0;
   for (; k + kDepth <= a.n; k += kDepth) {
     between_steps(k, kDepth);
-    LanePanel<E, kDepth, kInvert>::step(a, k, det, sources);
+    LanePanel<E, kDepth, kKeep>::step(a, weights, k, det, sources);
   }
   for (; k < a.n; ++k) {
     between_steps(k, 1);
-    LanePanel<E, 1, kInvert>::step(a, k, det, sources);
-  }
-  if constexpr (kInvert) {
-    // Swapping rows of the matrix swapped columns of its inverse.
-    for (k = a.n - 2; k >= 0; --k) {
-      LaneSwap<E> swap;
-      swap.plan(sources[k], k, a.n, 1);
-      int i = 0;
-      for (; i + 4 <= a.n; i += 4) swap.template apply<4>(&a(i, k), a.pitch);
-      for (; i < a.n; ++i) swap.template apply<1>(&a(i, k), a.pitch);
-    }
+    LanePanel<E, 1, kKeep>::step(a, weights, k, det, sources);
   }
   return det;
+}
+
+// Writes the inverse, or its transpose, given the factors that `eliminate` kept.
+template <class E>
+void invert(LaneMatrix<E> factors, const RealOf<E>* sources, bool transposed,
+            LaneMatrix<E> inverse) {
+  const int n = factors.n;
+  const int64_t down = transposed ? 1 : factors.pitch, across = transposed ? factors.pitch : 1;
+  const auto entry = [=](int i, int k)
+                         JRX_LAMBDA { return factors.entries[i * down + k * across]; };
+  using Solver = Substitution<E, decltype(entry)>;
+  const Solver solver(entry, n, transposed);
+  for (int at = 0; at < n * inverse.pitch; ++at) inverse.entries[at] = E(0);
+  for (int i = 0; i < n; ++i) inverse(i, i) = E(1);
+  for (int j = 0; j < n; j += Solver::kStrip) solver.solve(&inverse(0, j), inverse.pitch, n - j, j);
+
+  // Swapping rows of the matrix swapped columns of its inverse.
+  for (int k = n - 2; k >= 0; --k) {
+    LaneSwap<E> swap;
+    swap.plan(sources[k], k, n, across);
+    swap.apply(inverse.entries + k * across, down, n);
+  }
 }
 
 }  // namespace jrx::cpu::JRX_ISA

@@ -17,9 +17,9 @@ class LaneKernel {
  public:
   static void run(const DetProblem& problem, const Pool& pool) {
     const int n = problem.n;
-    const Workspace tables(2, sizeof(int) * n * n * kParts<E>);
-    const LaneKernel kernel(n, problem.transposed, tables);
-    for_tiles<E>(problem, pool, sizeof(E) * n * kernel.pitch_, kernel);
+    const Workspace table(1, sizeof(int) * n * n * kParts<E>);
+    const LaneKernel kernel(n, problem.transposed, static_cast<int*>(table.of(0)));
+    for_tiles<E>(problem, pool, (kInvert ? 2 : 1) * sizeof(E) * n * kernel.pitch_, kernel);
   }
 
   Determinant<E> operator()(const T* matrices, T* inverses, void* scratch) const {
@@ -28,52 +28,46 @@ class LaneKernel {
 
     LaneNorms norms;
     measure(a, norms);
+    V weights[kMaxLaneOrder], sources[kMaxLaneOrder];
+    MaskOf<E> suspect = !norms.check.is_plain();
+    const bool plain = !any(suspect);
+    if (!plain) suspect = weigh_rows(a, norms, weights);
     Balance<E, kMaxLaneOrder> balance;
-    const MaskOf<E> suspect = !norms.check.in_range();
     const bool balanced = any(suspect);
     if (balanced) {
       with_underflow(Underflow::kGradual, [&] { balance.apply(a, suspect); });
-      measure(a, norms);
+      for (int i = 0; i < n_; ++i) assign_if(suspect, weights[i], balance.weight(i));
     }
-    RowScale<E, kMaxLaneOrder> scale;
-    const bool scaled = any(norms.need_row_scale());
-    if (scaled) scale.apply(a, norms);
 
     // The next tile, and the lines that the inverses go to, arrive while this one is factored.
-    const char* const next = reinterpret_cast<const char*>(matrices + reals_ * kLanes<E>);
-    const int bytes_per_step = n_ * sizeof(E);
-    Determinant<E> det = eliminate<kInvert>(a, [&](int k, int depth) {
+    const int bytes_per_step = n_ * sizeof(E), next = n_ * bytes_per_step;
+    const auto fetch = [&](int k, int depth) {
       for (int at = k * bytes_per_step; at < (k + depth) * bytes_per_step; at += 64) {
-        __builtin_prefetch(next + at, 0, 2);
-        if (kInvert) __builtin_prefetch(reinterpret_cast<char*>(inverses) + at, 0, 2);
+        fetch_ahead<Cache::kSecond>(matrices, next + at);
+        if (kInvert) fetch_ahead<Cache::kSecond>(inverses, at);
       }
-    });
+    };
+    Determinant<E> det = eliminate<kInvert>(a, plain ? nullptr : weights, sources, fetch);
+    const MaskOf<E> defined = balanced ? det.restore(balance.total, balance.finite) : !suspect;
 
-    det.shift(scale.total);
-    if (balanced) det.restore(balance.total, balance.finite);
     if constexpr (kInvert) {
-      if (scaled) scale.restore_inverse(a);
-      if (balanced) with_underflow(Underflow::kGradual, [&] { balance.restore_inverse(a); });
-      store(static_cast<const V*>(scratch), inverses);
+      LaneMatrix<E> inverse{&a(n_, 0), n_, pitch_};
+      invert(a, sources, transposed_, inverse);
+      if (balanced) {
+        with_underflow(Underflow::kGradual,
+                       [&] { balance.restore_inverse(inverse, defined, transposed_); });
+      }
+      store(reinterpret_cast<const V*>(inverse.entries), inverses);
     }
     return det;
   }
 
  private:
   // An odd pitch spreads a column over all cache sets.
-  LaneKernel(int n, bool transposed, const Workspace& tables)
-      : n_(n),
-        pitch_(n | 1),
-        reals_(n * n * kParts<E>),
-        loaded_(static_cast<int*>(tables.of(0))),
-        stored_(static_cast<int*>(tables.of(1))) {
-    for (int i = 0, at = 0; i < n; ++i) {
-      for (int j = 0; j < n; ++j) {
-        for (int part = 0; part < kParts<E>; ++part, ++at) {
-          loaded_[at] = (i * pitch_ + j) * kParts<E> + part;
-          stored_[at] = transposed ? (j * pitch_ + i) * kParts<E> + part : loaded_[at];
-        }
-      }
+  LaneKernel(int n, bool transposed, int* places)
+      : n_(n), pitch_(n | 1), reals_(n * n * kParts<E>), transposed_(transposed), places_(places) {
+    for (int i = 0; i < n; ++i) {
+      for (int real = 0; real < n * kParts<E>; ++real) *places++ = i * pitch_ * kParts<E> + real;
     }
   }
 
@@ -92,7 +86,7 @@ class LaneKernel {
   }
 
   void load(const T* matrices, V* tile) const {
-    for_runs([=, stride = reals_, places = loaded_](auto count, int first) {
+    for_runs([=, stride = reals_, places = places_](auto count, int first) {
       V columns[count()];
       load_columns<count()>(matrices + first, stride, columns);
       JRX_UNROLL
@@ -101,7 +95,7 @@ class LaneKernel {
   }
 
   void store(const V* tile, T* inverses) const {
-    for_runs([=, stride = reals_, places = stored_](auto count, int first) {
+    for_runs([=, stride = reals_, places = places_](auto count, int first) {
       V columns[count()];
       JRX_UNROLL
       for (int i = 0; i < count.value; ++i) columns[i] = tile[places[first + i]];
@@ -141,9 +135,9 @@ class LaneKernel {
 
   int n_;
   int pitch_;
-  int reals_;    // in a matrix
-  int* loaded_;  // for each of them, its vector in the tile
-  int* stored_;  // the same for the inverse
+  int reals_;  // in a matrix
+  bool transposed_;
+  const int* places_;  // for each real, its vector in the tile
 };
 
 }  // namespace jrx::cpu::JRX_ISA

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "cpu/det/batch.h"
-#include "numeric/balance.h"
 #include "numeric/range.h"
 
 namespace jrx::cpu::JRX_ISA {
@@ -18,6 +17,7 @@ struct PackedMatrix {
   JRX_INLINE E* line(int i) const { return packs + i * pitch; }
 
   JRX_INLINE T* entry(int i, unsigned j) const {
+    if constexpr (!kIsComplex<E>) return reinterpret_cast<T*>(line(i)) + j;
     return reinterpret_cast<T*>(line(i) + j / kLanes<E>) + j % kLanes<E>;
   }
 
@@ -70,7 +70,7 @@ bool load_rows(const ScalarOf<E>* source, int n, PackedMatrix<E> a, RealOf<E>* c
     for (int j = 0; j < width; ++j) a.line(i)[j] = E(0);
   }
   for (int j = 0; j < width; ++j) check.add_column(select(lanes_from<E>(n, j), V(1), columns[j]));
-  return any(!(check.in_range() && check.is_even()));
+  return any(!check.is_plain());
 }
 
 // Transposes the square of vector `pack` of the lines from `first` on. Calls put(lane, vector).
@@ -94,83 +94,18 @@ JRX_INLINE void transpose_square(PackedMatrix<E> a, int first, int pack, const P
   }
 }
 
-// The method of numeric/balance.h for a packed matrix. Needs Underflow::kGradual.
+// Transposes a matrix of `width` by `width` squares where it lies.
 template <class E>
-struct PackedBalance {
-  using T = ScalarOf<E>;
-  using V = RealOf<E>;
-
-  int n;
-  T* rows;     // exponents, padded to whole vectors
-  V* columns;  // the same
-  V total = V(0);
-  bool finite = true;
-
-  void apply(PackedMatrix<E> a) {
-    const int width = divide_up(n, kLanes<E>);
-    const V floor(kExponentFloor);
-    const auto column_sum = [&] {
-      V sum(0);
-      for (int j = 0; j < width; ++j) sum = sum + select(lanes_from<E>(n, j), V(0), columns[j]);
-      return sum_of_lanes(sum);
-    };
-
-    V row_sum(0);
-    for (int j = 0; j < width; ++j) columns[j] = floor;
-    for (int i = 0; i < n; ++i) {
-      V top = floor;
-      for (int j = 0; j < width; ++j) {
-        const V exponent = entry_exponent(a.line(i)[j]);
-        top = larger(exponent, top);
-        columns[j] = larger(exponent, columns[j]);
-        finite &= !any(!is_finite(a.line(i)[j]));
-      }
-      rows[i] = largest_lane(top).raw[0];
-      row_sum = row_sum + V(rows[i]);
-    }
-
-    V nonzero_excess(0);
-    for (int i = 0; i < n; ++i) {
-      for (int j = 0; j < width; ++j) {
-        const MaskOf<E> nonzero = largest_part(a.line(i)[j]) > V(0);
-        nonzero_excess = nonzero_excess + select(nonzero, V(rows[i]) - columns[j], V(0));
-      }
-    }
-
-    if (any((row_sum - column_sum()) * V(n) + sum_of_lanes(nonzero_excess) <=
-            V(-weighted_margin(n)))) {
-      for (int j = 0; j < width; ++j) columns[j] = floor;
-      for (int i = 0; i < n; ++i) {
-        for (int j = 0; j < width; ++j) {
-          columns[j] = larger(entry_exponent(a.line(i)[j]) - V(rows[i]), columns[j]);
-        }
-      }
-    }
-    total = column_sum();
-    for (int i = 0; i < n; ++i) {
-      E* const row = a.line(i);
-      V top = floor;
-      for (int j = 0; j < width; ++j) top = larger(entry_exponent(row[j]) - columns[j], top);
-      top = largest_lane(top);
-      rows[i] = top.raw[0];
-      total = total + top;
-      for (int j = 0; j < width; ++j) row[j] = shifted(row[j], -(top + columns[j]));
+void transpose(PackedMatrix<E> a, int width) {
+  for (int i = 0; i < width; ++i) {
+    for (int j = 0; j <= i; ++j) {
+      E lower[kLanes<E>];
+      transpose_square(a, i * kLanes<E>, j, [&](int lane, E column) { lower[lane] = column; });
+      transpose_square(a, j * kLanes<E>, i,
+                       [=](int lane, E column) { a.line(i * kLanes<E> + lane)[j] = column; });
+      for (int lane = 0; lane < kLanes<E>; ++lane) a.line(j * kLanes<E> + lane)[i] = lower[lane];
     }
   }
-
-  // Works on the inverse where it has been stored.
-  void restore_inverse(T* inverse, bool transposed) const {
-    const T* const outer = transposed ? rows : reinterpret_cast<const T*>(columns);
-    const T* const inner = transposed ? reinterpret_cast<const T*>(columns) : rows;
-    for (int i = 0; i < n; ++i) {
-      for (int j = 0; j < n; j += kLanes<E>) {
-        T* const at = inverse + (int64_t{i} * n + j) * kParts<E>;
-        const V exponent = V(outer[i]) + load_pack<V>(inner + j, n - j);
-        const E value = shifted(load_pack<E>(at, n - j), -exponent);
-        store_pack(finite ? value : filled<E>(not_a_number<V>()), at, n - j);
-      }
-    }
-  }
-};
+}
 
 }  // namespace jrx::cpu::JRX_ISA

@@ -4,7 +4,7 @@
 
 #include "cpu/det/batch.h"
 #include "numeric/balance.h"
-#include "numeric/small_matrix.h"
+#include "numeric/closed_forms.h"
 
 namespace jrx::cpu::JRX_ISA {
 
@@ -33,20 +33,34 @@ class RegisterKernel {
     }
     Matrix a;
     load(matrices, a);
-    Norms<V, N> norms = norms_of(a);
+    const Norms<V, N> norms = norms_of(a);
+    MaskOf<E> special{};
+    if constexpr (N == 2 || N == 3) special = is_special(a, norms.check);
+
+    // Up to order 2 there is no pivot to choose.
+    MaskOf<E> suspect = !(N > 2 ? norms.check.is_plain() : norms.check.in_range());
+    const bool plain = __builtin_expect(!any(suspect), true);
+    V weights[N]{};
+    if (N > 2 && !plain) suspect = weigh_rows(a, norms, weights);
     Balance<E, N> balance;
-    const MaskOf<E> suspect = !norms.check.in_range();
-    const bool balanced = __builtin_expect(any(suspect), false);
+    const bool balanced = __builtin_expect(!plain && any(suspect), false);
     if (balanced) {
       on_copy(a, [&balance, suspect](Matrix& copy) { balance.apply(copy, suspect); });
-      norms = norms_of(a);
+      JRX_UNROLL
+      for (int i = 0; i < N; ++i) weights[i] = select(suspect, balance.weight(i), weights[i]);
     }
-    Determinant<E> det = factor<kInvert>(a, norms);
-    if (balanced) det.restore(balance.total, balance.finite);
-    if constexpr (kInvert) {
-      if (balanced) on_copy(a, [&balance](Matrix& copy) { balance.restore_inverse(copy); });
-      store(a, inverses);
+
+    Determinant<E> det = factor<kInvert>(a, weights, plain, transposed_);
+    if (balanced) {
+      const MaskOf<E> defined = det.restore(balance.total, balance.finite);
+      if constexpr (kInvert) {
+        on_copy(a, [&balance, defined](Matrix& copy) { balance.restore_inverse(copy, defined); });
+      }
     }
+    if constexpr (N == 2 || N == 3) {
+      if (__builtin_expect(any(special), false)) replace_special(matrices, special, a, det);
+    }
+    if constexpr (kInvert) store(a, inverses);
     return det;
   }
 
@@ -61,6 +75,17 @@ class RegisterKernel {
     Matrix copy = a;
     with_underflow(Underflow::kGradual, [&copy, step] { step(copy); });
     a = copy;
+  }
+
+  JRX_INLINE void replace_special(const T* matrices, MaskOf<E> special, Matrix& inverse,
+                                  Determinant<E>& det) const {
+    Matrix a;
+    load(matrices, a);
+    det.replace_if(special, factor_special<kInvert>(a));
+    JRX_UNROLL
+    for (int at = 0; at < N * N; ++at) {
+      inverse.entries[at] = select(special, a.entries[at], inverse.entries[at]);
+    }
   }
 
   JRX_INLINE static V& real_at(Matrix& a, int index) {

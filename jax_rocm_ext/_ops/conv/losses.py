@@ -67,15 +67,11 @@ def _may_be_plain_loops(call: Call) -> bool:
     return call.is_nested or call.dtype == np.float64
 
 
-def _is_wide(call: Call) -> bool:
-    """Whether XLA's matrix product for a group runs at full speed."""
-    is_wide = min(call.channels("coarse"), call.channels("fine")) >= _XLA_LANES
-    return is_wide and call.geometry.rank < 3
-
-
 def _suits_xla(call: Call) -> bool:
     """Whether it runs at full speed, in a matrix product or in plain loops."""
-    return _is_one_group(call) and (_is_wide(call) or call.dtype == np.float64)
+    is_wide = min(call.channels("coarse"), call.channels("fine")) >= _XLA_LANES
+    is_product = is_wide and call.geometry.rank < 3
+    return _is_one_group(call) and (is_product or call.dtype == np.float64)
 
 
 def is_small(call: Call) -> bool:
@@ -88,8 +84,7 @@ def has_few_positions(call: Call) -> bool:
     if is_long and _positions(call) < _POSITIONS_A_TAP * _taps(call):
         return True
     uses = _positions(call) * min(_waste(call), _MOST_WASTE)
-    is_product = _is_one_group(call) or (_is_wide(call) and _waste(call) == 1)
-    return is_product and uses < LIMITS.positions
+    return _is_one_group(call) and uses < LIMITS.positions
 
 
 def is_mostly_padding(call: Call) -> bool:
@@ -107,14 +102,10 @@ def has_short_rows(call: Call) -> bool:
 
 
 def is_thin_product(call: Call) -> bool:
-    """With one tap or one position, XLA makes a matrix product, or scales the channels."""
+    """With one tap, XLA makes a matrix product of one group, and scales channels elementwise."""
     narrow, wide = sorted((call.channels("coarse"), call.channels("fine")))
-    is_simplified = _is_one_group(call) or wide == _waste(call) == 1
-    covers_all = math.prod(call.space("coarse")) == 1 and call.space("fine") == call.space(
-        "weights"
-    )
-    is_product = _taps(call) == 1 or (covers_all and _is_one_group(call))
-    return is_product and is_simplified and narrow < LIMITS.channels
+    is_simplified = _is_one_group(call) or wide == 1
+    return _taps(call) == _waste(call) == 1 and is_simplified and narrow < LIMITS.channels
 
 
 def has_idle_lanes(call: Call) -> bool:

@@ -122,8 +122,8 @@ ROUTES: tuple[Route[Call], ...] = (
     ),
     _lost_on_a_cpu(
         "few-positions",
-        f"under {losses.LIMITS.positions} positions, in one group or wide ones; or few channels "
-        "and hundreds of taps, with few positions for each",
+        f"one group and under {losses.LIMITS.positions} positions, or few channels and hundreds of "
+        "taps with few positions for each",
         "the weights are used too seldom to repay packing them",
         losses.has_few_positions,
     ),
@@ -142,8 +142,7 @@ ROUTES: tuple[Route[Call], ...] = (
     ),
     _lost_on_a_cpu(
         "pointwise",
-        f"one tap or one position a sample, with under {losses.LIMITS.channels} channels on a side "
-        "or one a group",
+        f"one tap, with under {losses.LIMITS.channels} channels on a side or one a group",
         "XLA makes a thin matrix product of it, or scales the channels",
         losses.is_thin_product,
     ),

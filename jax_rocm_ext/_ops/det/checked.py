@@ -4,13 +4,9 @@ In a loop that XLA compiles whole, `cond` is a branch, and the processor does no
 """
 
 import functools
-import math
 import operator
-from collections.abc import Callable
-from typing import Any
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from jax_rocm_ext._ops.det import closed_forms, floats, polynomials
@@ -25,10 +21,11 @@ _total = functools.partial(functools.reduce, operator.add)
 def factor(call: Call, a: Array) -> list[Array]:
     entries = polynomials.entries_of(a)
     det, is_accurate = _BY_ORDER[a.shape[-1]](entries)
-    if call.outputs == ("cofactors",):  # elimination would lose as much to cancellation
-        is_right = functools.reduce(operator.and_, map(_is_moderate, entries))
-    else:
-        is_right = is_accurate & _is_in_range(det, entries)
+
+    # What underflow can take from the determinant is far less than this.
+    info, size = jnp.finfo(a.dtype), floats.magnitude(det)
+    floor = (1 + _total(map(floats.magnitude, entries))) ** (a.shape[-1] - 1) * info.tiny**0.75
+    is_in_range = (size > floor) & (size < info.max**0.75)
 
     def result(name: Output) -> Array:
         match name:
@@ -46,27 +43,10 @@ def factor(call: Call, a: Array) -> list[Array]:
                 return result("inverse_t").mT
 
     return lax.cond(
-        is_right.all(),
+        (is_accurate & is_in_range).all(),
         lambda: list(map(result, call.outputs)),
         lambda: closed_forms.factor(call, a),
     )
-
-
-def _is_moderate(x: Array) -> Array:
-    """Whether `x` is not subnormal, and has a finite product with another such number."""
-    if jnp.iscomplexobj(x):
-        return _is_moderate(x.real) & _is_moderate(x.imag)
-    info, bits = jnp.finfo(x.dtype), floats.bits_of(x)
-    size = bits & np.iinfo(bits.dtype).max
-    limit = np.array(info.max**0.45, x.dtype).view(bits.dtype)
-    return (size == 0) | ((size >= 1 << info.nmant) & (size < limit))
-
-
-def _is_in_range(det: Array, entries: list[Array]) -> Array:
-    """Whether nothing overflowed, and `det` is far above what underflow can take from it."""
-    info, size = jnp.finfo(det.dtype), floats.magnitude(det)
-    growth = (1 + _total(map(floats.magnitude, entries))) ** (math.isqrt(len(entries)) - 1)
-    return (size > growth * info.tiny**0.75) & (size < info.max**0.75)
 
 
 def _order_two(entries: list[Array]) -> tuple[Array, Array]:
@@ -89,8 +69,4 @@ def _size_of_products(p: Array, q: Array, r: Array, s: Array) -> Array:
     return floats.magnitude(p * s) + floats.magnitude(q * r)
 
 
-_BY_ORDER: dict[int, Callable[[list[Array]], tuple[Array, Any]]] = {
-    1: lambda entries: (entries[0], True),
-    2: _order_two,
-    3: _order_three,
-}
+_BY_ORDER = {1: lambda entries: (entries[0], True), 2: _order_two, 3: _order_three}

@@ -65,11 +65,9 @@ def _widened(x: Array) -> Array:
     if jnp.iscomplexobj(x):
         return lax.complex(_widened(x.real), _widened(x.imag))
     info, bits = jnp.finfo(x.dtype), floats.bits_of(x)
-    # The conversion would flush a subnormal number, so the smallest normal one is added for it.
-    subnormal = bits & ((2 * info.maxexp - 1) << info.nmant) == 0
-    added = jnp.where(subnormal, bits & np.iinfo(bits.dtype).min | 1 << info.nmant, 0)
-    raised, offset = (lax.bitcast_convert_type(each, x.dtype) for each in (bits | added, added))
-    return _converted(raised) - _converted(offset)
+    size = bits & np.iinfo(bits.dtype).max
+    subnormal = _converted(lax.select(bits < 0, -size, size)) * 2.0 ** (info.minexp - info.nmant)
+    return lax.select(size < 1 << info.nmant, subnormal, _converted(x))
 
 
 def _det_of_three(entries: list[Array], dtype: np.dtype) -> Array:

@@ -16,8 +16,6 @@ WINDOW = 32
 FEW_TERMS, NARROW = 4, 4
 # Its threads start late, but from this size they read rows that are not short at full speed.
 LARGE_BYTES, SHORT_ROW = 1 << 21, 16
-# The same for each piece of a row that lies in several.
-SHORT_PIECE = 1024
 # The kernel needs so many bytes in a row to repay adding up its lanes.
 LONG_ROW_OF_BYTES = 256
 # With more bytes of results side by side, the library of jax 0.10 is ten times slower.
@@ -57,8 +55,7 @@ def keeps_up(call: Call) -> bool:
     is_rows = len(call.groups) == call.inner == 1
     if _is_real(call):
         if call.size * call.operand_dtype.itemsize >= LARGE_BYTES:
-            least = SHORT_ROW if is_rows else SHORT_PIECE
-            return call.inner == 1 and call.terms_in(call.groups[-1]) > least
+            return is_rows and call.terms > SHORT_ROW
         return call.inner >= MANY_RESULTS and not _IS_OLD
     if all(call.shape[axis] <= WINDOW for axis in call.axes):
         return True

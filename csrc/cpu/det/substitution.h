@@ -1,0 +1,85 @@
+// Columns of an inverse from its LU factors, by the substitutions that `invert_factors` of
+// numeric/small_matrix.h explains. A strip of columns stays in cache while the factors stream past,
+// and a tile of its rows stays in registers until it is final.
+#pragma once
+
+#include "cpu/simd.h"
+
+namespace jrx::cpu::JRX_ISA {
+
+// `factors(i, k)` gives an entry of the two triangles, and a pivot's reciprocal on the diagonal.
+// The pivots belong to the upper triangle, or to the lower one if the factors are `transposed`.
+template <class E, class Factors>
+class Substitution {
+  static constexpr int kTileRows = kIsComplex<E> && kVectorRegisters == 16 ? 2 : 4;
+
+ public:
+  // The most vectors across a strip.
+  static constexpr int kStrip = kIsComplex<E> ? 2 : kVectorRegisters == 32 ? 4 : 3;
+
+  JRX_INLINE Substitution(Factors factors, int n, bool transposed)
+      : factors_(factors), n_(n), transposed_(transposed) {}
+
+  // Replaces right-hand sides by their solutions. They are zero above row `first`.
+  template <int kWidth = kStrip>
+  __attribute__((noinline)) void solve(E* strip, int64_t pitch, int width, int first) const {
+    if constexpr (kWidth > 1) {
+      if (width < kWidth) return solve<kWidth - 1>(strip, pitch, width, first);
+    }
+    // Rows that fill no tile are taken where their sums are shortest.
+    const Substitution self = *this;  // which no store can change
+    int i = first;
+    for (; (n_ - i) % kTileRows != 0; ++i)
+      self.solve_tile<1, kWidth, true>(strip, pitch, i, first, i);
+    for (; i < n_; i += kTileRows)
+      self.solve_tile<kTileRows, kWidth, true>(strip, pitch, i, first, i);
+    for (; i % kTileRows != 0; --i) self.solve_tile<1, kWidth, false>(strip, pitch, i - 1, i, n_);
+    for (; i > 0; i -= kTileRows) {
+      self.solve_tile<kTileRows, kWidth, false>(strip, pitch, i - kTileRows, i, n_);
+    }
+  }
+
+ private:
+  // Finishes kRows rows from `top` on, given the finished rows from `begin` to `end`.
+  template <int kRows, int kWidth, bool kForward>
+  JRX_INLINE void solve_tile(E* strip, int64_t pitch, int top, int begin, int end) const {
+    E sums[kRows][kWidth];
+    JRX_UNROLL
+    for (int i = 0; i < kRows; ++i) {
+      JRX_UNROLL
+      for (int j = 0; j < kWidth; ++j) sums[i][j] = strip[(top + i) * pitch + j];
+    }
+    const auto subtract = [&](int i, int k, const E* finished) JRX_LAMBDA {
+      const E factor = factors_(top + i, k);
+      JRX_UNROLL
+      for (int j = 0; j < kWidth; ++j)
+        sums[i][j] = subtract_product(sums[i][j], factor, finished[j]);
+    };
+    for (int step = begin; step < end; ++step) {
+      const int k = kForward ? step : begin + end - 1 - step;
+      JRX_UNROLL
+      for (int i = 0; i < kRows; ++i) subtract(i, k, strip + k * pitch);
+    }
+    JRX_UNROLL
+    for (int step = 0; step < kRows; ++step) {
+      const int k = kForward ? step : kRows - 1 - step;
+      if (kForward == transposed_) {
+        const E reciprocal = factors_(top + k, top + k);
+        JRX_UNROLL
+        for (int j = 0; j < kWidth; ++j) sums[k][j] = sums[k][j] * reciprocal;
+      }
+      JRX_UNROLL
+      for (int j = 0; j < kWidth; ++j) strip[(top + k) * pitch + j] = sums[k][j];
+      JRX_UNROLL
+      for (int i = 0; i < kRows; ++i) {
+        if (kForward ? i > k : i < k) subtract(i, top + k, sums[k]);
+      }
+    }
+  }
+
+  Factors factors_;
+  int n_;
+  bool transposed_;
+};
+
+}  // namespace jrx::cpu::JRX_ISA
