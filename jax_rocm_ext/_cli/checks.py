@@ -73,6 +73,40 @@ def _determinants(n: int, batch: int, dtype: str) -> float:
     )
 
 
+def _ill_conditioned(n: int, batch: int, dtype: str) -> np.ndarray:
+    """Kernel, Hilbert, Vandermonde, normal-equation and graded matrices in turn, each with the
+    jitter that keeps it just short of singular."""
+    index = np.arange(n)
+    nodes = 2 * (index + 0.5) / n - 1
+    vandermonde = nodes[:, None] ** index
+    families = [
+        np.exp(-3 * np.subtract.outer(nodes, nodes) ** 2),
+        1 / (np.add.outer(index, index) + 1),
+        vandermonde,
+        vandermonde.T @ vandermonde / n,
+        _widened(_random((n, n), dtype)) * np.geomspace(1, np.finfo(dtype).eps, n)[:, None],
+    ]
+    jitter = 16 * n * np.finfo(dtype).eps * np.eye(n)
+    return np.resize(np.stack(families) + jitter, (batch, n, n)).astype(dtype)
+
+
+def _residuals(n: int, batch: int, dtype: str) -> float:
+    """As LAPACK's tests, which hold at any condition. The gradient solves the transposed system."""
+
+    @jax.jit
+    def inverse_and_gradient(a: jax.Array) -> tuple[jax.Array, jax.Array]:
+        gradient = jax.grad(lambda a: jrx.slogdet(a, implementation="native").logabsdet.sum())
+        return jrx.inv(a, implementation="native"), gradient(a)
+
+    def excess(a: np.ndarray, x: np.ndarray) -> float:
+        sizes = np.linalg.norm(a, axis=(1, 2), keepdims=True) * np.linalg.norm(x, axis=1)[:, None]
+        return _excess(a @ x, np.eye(n), 8 * np.finfo(dtype).eps * sizes)
+
+    a = _ill_conditioned(n, batch, dtype)
+    wide, inverse, gradient = map(_widened, (a, *inverse_and_gradient(a)))
+    return np.max([excess(wide, inverse), excess(wide.mT, gradient)])
+
+
 def _cofactors(dtype: str) -> float:
     """Every second matrix is singular. The cofactors of its row of zeros are as they were."""
     a = _random((37, 5, 5), dtype)
@@ -165,6 +199,8 @@ def every_check() -> Iterator[Check]:
         for n, batch in [*zip(_ORDERS, itertools.repeat(37)), (_ORDERS[-1], 1)]:
             title = f"slogdet and inv of {dtype}[{batch}, {n}, {n}]"
             yield Check(title, functools.partial(_determinants, n, batch, dtype))
+            title = f"residuals of ill-conditioned {dtype}[{batch}, {n}, {n}]"
+            yield Check(title, functools.partial(_residuals, n, batch, dtype))
 
     for dtype in ("float64", "complex64"):
         yield Check(f"gradient of det of {dtype}[37, 5, 5]", functools.partial(_cofactors, dtype))

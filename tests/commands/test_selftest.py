@@ -46,7 +46,12 @@ FAULTS = {
 @pytest.mark.parametrize(("spoil", "message"), FAULTS.values(), ids=list(FAULTS))
 @pytest.mark.parametrize(
     ("function", "title"),
-    [("slogdet_and_inv", "slogdet"), ("sum", "sum of"), ("conv_transpose", "convolutions")],
+    [
+        ("slogdet_and_inv", "slogdet"),
+        ("inv", "residuals"),
+        ("sum", "sum of"),
+        ("conv_transpose", "convolutions"),
+    ],
 )
 def test_a_wrong_kernel_fails_it(function, title, spoil, message, capsys, monkeypatch):
     check = next(check for check in checks.every_check() if title in check.title)

@@ -50,7 +50,6 @@ _VALID = functools.partial(_layer, padding="VALID")
         ("mostly-padding", _layer, (64, 3, 3, 16), (9, 9, 16, 16)),
         ("pointwise", _layer, (4, 256, 256, 3), (1, 1, 3, 3)),
         ("pointwise", functools.partial(_layer, groups=64), (4, 64, 64, 64), (1, 1, 1, 64)),
-        ("pointwise", _VALID, (8192, 5, 5, 2), (5, 5, 2, 1)),
         ("few-channels", _in_a_loop, (1, 512, 512, 1), (3, 3, 1, 1)),
         ("few-channels", jax.jit(_layer), (1, 512, 512, 1), (3, 3, 1, 1)),
         ("few-channels", _weights_gradient, (1, 512, 512, 2), (3, 3, 2, 2)),

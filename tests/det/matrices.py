@@ -111,6 +111,74 @@ def sparse(rng, dtype, n, count=None):
     return shuffled(rng, a)
 
 
+def _hardness(dtype, count):
+    """The reciprocals of condition numbers, from mild to the edge of singularity."""
+    eps = float(np.finfo(dtype).eps)
+    return np.geomspace(eps**0.4, 30 * eps, count)[:, None, None]
+
+
+def _turned(rng, dtype, a):
+    """Real matrices, with phases on their rows and columns if the type is complex."""
+    phases = np.exp(2j * np.pi * rng.random(a.shape[:-1])) if is_complex(dtype) else np.ones((1, 1))
+    return a * phases[:, :, None] * phases[:, None, :].conj()
+
+
+def _with_jitter(rng, dtype, a):
+    size = np.linalg.norm(a, 2, axis=(1, 2), keepdims=True)
+    return _turned(rng, dtype, a + size * _hardness(dtype, len(a)) * np.eye(a.shape[-1]))
+
+
+def kernel(rng, dtype, n, count):
+    x = np.sort(rng.uniform(0, min(5, n / 4), (count, n)))
+    return _with_jitter(rng, dtype, np.exp(-((x[:, :, None] - x[:, None, :]) ** 2) / 2))
+
+
+def hilbert(rng, dtype, n, count):
+    shift = rng.uniform(1, 2, (count, 1, 1))
+    return _with_jitter(rng, dtype, 1 / (np.add.outer(range(n), range(n)) + shift))
+
+
+def vandermonde(rng, dtype, n, count):
+    """In blocks of as many nodes as the type can tell apart."""
+    size = min(n, np.finfo(dtype).nmant // 2)
+    block, place = np.divmod(np.arange(n), size)
+    nodes = 2 * (place + rng.uniform(0.25, 0.75, (count, n))) / size - 1
+    return _turned(rng, dtype, nodes[:, :, None] ** place * (block[:, None] == block))
+
+
+def graded_values(rng, dtype, n, count):
+    return with_singular_values(rng, dtype, _hardness(dtype, count)[:, 0] ** np.linspace(0, 1, n))
+
+
+def normal_equations(rng, dtype, n, count):
+    features = with_singular_values(
+        rng, dtype, _hardness(dtype, count)[:, 0] ** np.linspace(0, 0.5, n)
+    )
+    return features.conj().mT @ features
+
+
+def graded_rows(rng, dtype, n, count):
+    exponents = np.linspace(0, -np.finfo(dtype).nmant, n).astype(int)
+    return ldexp(gaussian(rng, dtype, count, n, n), exponents[:, None])
+
+
+def graded_hessenberg(rng, dtype, n, count):
+    """Its inverse has a small residual only with the pivots that its rows' scale suggests."""
+    a = np.tril(gaussian(rng, dtype, count, n, n), 1) / (2 * n**0.5) + np.eye(n)
+    return ldexp(a, np.linspace(0, -np.finfo(dtype).nmant, n).astype(int)[:, None])
+
+
+ILL_CONDITIONED = (
+    kernel,
+    hilbert,
+    vandermonde,
+    normal_equations,
+    graded_values,
+    graded_rows,
+    graded_hessenberg,
+)
+
+
 def exponent_range(dtype):
     """Powers of two that keep entries near 1 finite, and leave subnormal ones a few bits."""
     info = np.finfo(dtype)

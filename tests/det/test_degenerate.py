@@ -6,7 +6,7 @@ import routes
 
 from . import matrices
 from .matrices import generator, on_shapes
-from .results import Scaled, assert_all_nan, assert_singular, results_of
+from .results import Scaled, assert_all_nan, assert_singular, assert_within, results_of
 
 pytestmark = pytest.mark.newest_only(implementation="native")
 
@@ -56,15 +56,40 @@ def test_equal_rows(route, dtype, n):
 
 
 @on_shapes()
-def test_non_finite_entry(route, dtype, n):
+def test_nan_entry(route, dtype, n):
     rng = generator(dtype, n)
-    poisons = [np.nan, np.inf, -np.inf] if n > 1 else [np.nan]
-    if matrices.is_complex(dtype):
-        poisons += [complex(1, poison) for poison in poisons[:2]]
+    poisons = [np.nan, complex(1, np.nan)] if matrices.is_complex(dtype) else [np.nan]
     count = max(matrices.sample_size(n), len(poisons))
     a = matrices.well_conditioned(rng, dtype, n, count).astype(dtype)
     a[np.arange(count), _spread(count, n), rng.integers(n, size=count)] = np.resize(poisons, count)
     assert_all_nan(results_of(route, a))
+
+
+@on_shapes()
+def test_infinite_entry_gives_no_finite_determinant(route, dtype, n):
+    rng = generator(dtype, n)
+    a = matrices.well_conditioned(rng, dtype, n).astype(dtype)
+    count = len(a)
+    a[np.arange(count), _spread(count, n), rng.integers(n, size=count)] = np.inf
+    results = results_of(route, a)
+    assert not np.isfinite(results.det).any()
+    assert not (results.logabsdet < np.inf).any()
+
+
+@on_shapes(real=True)
+def test_infinite_variance_drops_its_variable(route, dtype, n):
+    rng = generator(dtype, n)
+    count = matrices.sample_size(n)
+    a = matrices.gaussian(rng, dtype, count, n, n) / (4 * n) + np.eye(n)
+    place = np.arange(count), _spread(count, n), _spread(count, n)
+    signs = np.resize([1, -1], count)
+    a[place] = signs * np.inf
+    results = results_of(route, a.astype(dtype))
+    assert (results.sign == signs).all()
+    assert (results.logabsdet == np.inf).all()
+    assert (results.det == signs * np.inf).all()
+    a[place] = 1e100
+    assert_within(results.inverse, np.linalg.inv(a), 4 * n * np.finfo(dtype).eps)
 
 
 @on_shapes(smallest=2)

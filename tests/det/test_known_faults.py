@@ -28,6 +28,7 @@ def _case(name, a, *expected, dtype="float32"):
         _case("underflow", 1e-20 * M, 1, -90.4940),
         _case("subnormal", np.diag([2, 1e-41, 3]), 1, -92.6143),
         _case("unlike-rows", [[2e38, 1, 0], [1e38, 3, 0], [0, 0, 1]], 1, 89.1077),
+        _case("graded-triangle", [[1, 1e20, 0], [0, 1e-20, 1e20], [0, 0, 1]], 1, -46.0517),
         _case("cancellation", [[28657, 17711], [46368, 28657]], 1, 0),
     ],
 )
@@ -54,6 +55,19 @@ def test_det(route, dtype, n, a, det, relative):
 @pytest.mark.parametrize(("dtype", "n"), [("float32", 2), ("float64", 2)])
 def test_equal_rows(route, dtype, n):
     assert_singular(results_of(route, np.array([[[0.1, 0.7], [0.1, 0.7]]], dtype)))
+
+
+@pytest.mark.only_routes.with_args(matrices.is_worth_compiling)
+@pytest.mark.parametrize(("dtype", "n"), [s for s in matrices.SHAPES if s[1] in (2, 3)])
+def test_small_integers_give_exact_determinants(route, dtype, n):
+    rng = generator(dtype, n)
+    a = np.concatenate([matrices.small_integers(rng, dtype, 36, n, n) * k + 1 for k in (1, 23)])
+    a[::3, -1] = a[::3, 0] - 2 * a[::3, n - 2]
+    a[:2] = np.array([[[3, 1, 1], [0, 3, 1], [2, 1, 2]], np.arange(1, 10).reshape(3, 3)])[:, :n, :n]
+    dets = np.round(np.linalg.det(a))
+    results = results_of(route, a.astype(dtype))
+    assert (results.det == dets).all()
+    assert_singular(results[dets == 0])
 
 
 @pytest.mark.parametrize(("dtype", "n"), [("float32", 2)])

@@ -35,7 +35,7 @@ pytestmark = [
 
 
 def _results(a, polynomials_only=False):
-    det, pull_back = jrx.det(a), jax.vjp(jrx.det, a)[1]  # apart, as each has a test of its own
+    det, pull_back = jax.vjp(jrx.det, a)
     results = {"det": det, "cofactors": pull_back(jnp.ones_like(det))[0]}
     if not polynomials_only:
         results |= dict(zip(("sign", "logabsdet", "inverse"), jrx.slogdet_and_inv(a), strict=True))

@@ -24,6 +24,7 @@ class Case {
 
   Random random;
   const std::unique_ptr<Device> device;
+  Skips skips;
 
   // The limit that suits this case's size.
   double most(double tiny, double medium, double large) const {

@@ -161,13 +161,15 @@ class Batch {
   }
 
   void check_against_oracle(const Sample& sample) const {
-    const DetOracle oracle(sample.matrix, format_);
+    const DetOracle oracle(sample.matrix, format_, trial_.skips);
     if (wants(kSign)) oracle.check_sign(results_[kSign].at(sample.first));
     if (wants(kLogabsdet)) oracle.check_logabsdet(results_[kLogabsdet][sample.first]);
     if (wants(kDet)) oracle.check_det(results_[kDet].at(sample.first));
     if (!wants(kInverse)) return;
     const std::vector<ExactComplex> entries = inverse_at(sample.first);
-    problem_.cofactors ? oracle.check_adjugate(entries) : oracle.check_inverse(entries);
+    if (problem_.cofactors) return oracle.check_adjugate(entries);
+    oracle.check_inverse(entries);
+    oracle.check_residual(entries, problem_.transposed);
   }
 
   void check_copy(int64_t item, int64_t first) const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "failure.h"
@@ -13,6 +14,9 @@ using Defect = Matrix::Defect;
 
 // By docs/accuracy.md, rows whose sizes differ by this factor are left as they are.
 constexpr int kRowSpread = 8;
+
+// In roundoffs of the matrix's norm times the solution's. LAPACK's tests allow 30 n.
+constexpr int kResidual = 8;
 
 // Inverts in place, and returns the determinant. If that is zero, it stops short.
 template <class Number>
@@ -125,18 +129,36 @@ bool is_finite(ExactComplex z) { return std::isfinite(z.real()) && std::isfinite
 
 }  // namespace
 
-DetOracle::DetOracle(const Matrix& matrix, const Floats& format)
-    : matrix_(matrix), format_(format) {
-  for (int i = 0; i < matrix.n; ++i) exponent_ += std::ilogb(matrix.rows[i] * matrix.columns[i]);
-  if (matrix.defect == Defect::kNotFinite) det_ = {NAN, matrix.is_complex ? NAN : 0};
-  if (matrix.defect != Defect::kNone) return;
+DetOracle::DetOracle(const Matrix& matrix, const Floats& format, Skips& skips)
+    : matrix_(matrix), format_(format), skips_(skips) {
+  const int n = matrix.n;
+  for (int i = 0; i < n; ++i) exponent_ += std::ilogb(matrix.rows[i] * matrix.columns[i]);
+  if (matrix.defect == Defect::kNaN) det_ = {NAN, matrix.is_complex ? NAN : 0};
+  if (matrix.defect != Defect::kNone && matrix.defect != Defect::kInfinitePivot) return;
 
-  inverse_ = matrix.entries;
-  det_ = matrix.is_complex ? invert(inverse_, matrix.n) : invert_real_parts(inverse_, matrix.n);
+  // In the limit, an infinite pivot cuts its row and its column off from the rest.
+  std::vector<ExactComplex> entries = matrix.entries;
+  if (matrix.defect == Defect::kInfinitePivot) {
+    const auto direction = [](Exact x) { return std::isinf(x) ? std::copysign(Exact{1}, x) : 0; };
+    entries[0] = {direction(entries[0].real()), direction(entries[0].imag())};
+    for (int i = 1; i < n; ++i) entries[i] = entries[i * n] = 0;
+  }
+  inverse_ = entries;
+  det_ = matrix.is_complex ? invert(inverse_, n) : invert_real_parts(inverse_, n);
   // An error E in A changes log det A by trace(inverse(A) E), which the product of their Frobenius
   // norms bounds.
-  const Exact condition = frobenius_norm(matrix.entries) * frobenius_norm(inverse_);
+  const Exact condition = frobenius_norm(entries) * frobenius_norm(inverse_);
   error_ = det_ == Exact{0} ? INFINITY : backward_error() * condition;
+}
+
+void DetOracle::skip(const char* name, const char* reason) const {
+  ++skips_[text("%s, as %s", name, reason)];
+}
+
+bool DetOracle::is_hopeless(const char* name) const {
+  if (error_ < 0.25) return false;
+  skip(name, "no digit need be right");
+  return true;
 }
 
 // Elimination is exact for A + E, where |E| is about 2 + sqrt(n) roundoffs of |A|, or that times
@@ -147,7 +169,6 @@ Exact DetOracle::backward_error() const {
 
 void DetOracle::expect(const char* name, ExactComplex found, ExactComplex exact,
                        Exact bound) const {
-  if (is_hopeless()) return;
   if (format_.agrees(found.real(), exact.real(), bound) &&
       format_.agrees(found.imag(), exact.imag(), bound)) {
     return;
@@ -157,30 +178,54 @@ void DetOracle::expect(const char* name, ExactComplex found, ExactComplex exact,
 }
 
 void DetOracle::check_sign(ExactComplex found) const {
-  if (matrix_.defect != Defect::kNone) return expect("sign", found, det_, 0);
-  if (found != Exact{0} && !(std::abs(std::abs(found) - 1) <= 4 * format_.roundoff())) {
+  if (matrix_.defect == Defect::kInfinite) return skip("sign", "an infinity may give NaN");
+  if (inverse_.empty()) return expect("sign", found, det_, 0);
+  const bool may_be_nan = matrix_.defect == Defect::kInfinitePivot && !is_finite(found);
+  if (!may_be_nan && found != Exact{0} &&
+      !(std::abs(std::abs(found) - 1) <= 4 * format_.roundoff())) {
     throw Failure{text("the sign's modulus is %.17Lg", std::abs(found))};
   }
+  if (is_hopeless("sign")) return;
   expect("sign", found, det_ / std::abs(det_), matrix_.is_complex ? error_ : 0);
 }
 
 void DetOracle::check_logabsdet(Exact found) const {
+  if (matrix_.defect == Defect::kInfinite) {
+    if (!std::isnan(found)) expect("logabsdet", found, INFINITY, 0);
+    return;
+  }
+  if (is_hopeless("logabsdet")) return;
+  if (matrix_.defect == Defect::kInfinitePivot) return expect("logabsdet", found, INFINITY, 0);
   const Exact exact = std::log(std::abs(det_)) + exponent_ * std::log(Exact{2});
   expect("logabsdet", found, exact, error_ + 2 * format_.roundoff() * std::abs(exact));
 }
 
 void DetOracle::check_det(ExactComplex found) const {
+  if (matrix_.defect == Defect::kInfinite || matrix_.defect == Defect::kInfinitePivot) {
+    if (is_finite(found)) throw Failure{"det is finite"};
+    return;
+  }
+  if (is_hopeless("det")) return;
   // Past every format's range, and within that of long double.
   const ExactComplex exact = det_ * power_of_two(std::clamp(exponent_, -8000, 8000));
   expect("det", found, exact, error_ * std::abs(exact));
 }
 
 void DetOracle::check_inverse(const std::vector<ExactComplex>& found) const {
-  if (matrix_.defect == Defect::kNotFinite) {
+  if (matrix_.defect == Defect::kNaN) {
     for (const ExactComplex& entry : found) expect("an entry of the inverse", entry, det_, 0);
   } else if (matrix_.defect == Defect::kSingular) {
     if (std::all_of(found.begin(), found.end(), is_finite)) throw Failure{"the inverse is finite"};
-  } else if (!is_hopeless()) {
+  } else if (matrix_.defect == Defect::kInfinite) {
+    skip("the inverse", "an infinity may give NaN");
+  } else if (is_hopeless("the inverse")) {
+    return;
+  } else if (matrix_.defect == Defect::kInfinitePivot) {
+    for (size_t at = 0; at < found.size(); ++at) {
+      expect("an entry of the inverse", found[at], at == 0 ? 0 : inverse_[at],
+             error_ * largest_modulus(inverse_));
+    }
+  } else {
     const std::vector<Exact> sizes = inverse_sizes(matrix_, inverse_);
     for (size_t at = 0; at < sizes.size(); ++at) {
       expect("an entry of the inverse", found[at], inverse_[at] * inverse_scale(matrix_, at),
@@ -189,11 +234,40 @@ void DetOracle::check_inverse(const std::vector<ExactComplex>& found) const {
   }
 }
 
+// Substitution solves for each column of X exactly with some A + E. So its residual is E times it.
+void DetOracle::check_residual(const std::vector<ExactComplex>& found, bool on_the_left) const {
+  if (matrix_.defect != Defect::kNone) return;
+  const int n = matrix_.n;
+  if (!std::all_of(found.begin(), found.end(), is_finite)) {
+    return skip("the residual", "the inverse overflows or a pivot is zero");
+  }
+  std::vector<ExactComplex> a(n * n), column(n);
+  for (int at = 0; at < n * n; ++at) {
+    a[at] = on_the_left ? matrix_(at % n, at / n) : matrix_(at / n, at % n);
+  }
+  const Exact norm = frobenius_norm(a), underflow = n * power_of_two(format_.min_exponent());
+  for (int j = 0; j < n; ++j) {
+    for (int k = 0; k < n; ++k) column[k] = found[on_the_left ? j * n + k : k * n + j];
+    const Exact bound =
+        kResidual * format_.roundoff() * norm * frobenius_norm(column) + norm * underflow;
+    for (int i = 0; i < n; ++i) {
+      const ExactComplex* const row = &a[i * n];
+      const ExactComplex product = std::inner_product(row, row + n, column.begin(), ExactComplex());
+      if (const Exact excess = std::abs(product - Exact(i == j)) / bound; !(excess <= 1)) {
+        throw Failure{text("the residual is %.3Lg times its bound", excess)};
+      }
+    }
+  }
+}
+
 void DetOracle::check_adjugate(const std::vector<ExactComplex>& found) const {
-  if (matrix_.defect == Defect::kNotFinite) return check_inverse(found);
+  if (matrix_.defect == Defect::kNaN) return check_inverse(found);
   const int n = matrix_.n;
   const bool is_singular = matrix_.defect == Defect::kSingular;
-  if (is_singular ? n > kMaxOrderOfMinors : is_hopeless()) return;
+  if (!is_singular && matrix_.defect != Defect::kNone)
+    return skip("cofactors", "an infinity may give NaN");
+  if (is_singular && n > kMaxOrderOfMinors) return skip("cofactors", "the minors are too many");
+  if (!is_singular && is_hopeless("cofactors")) return;
 
   // A minor moves by no more than its entries do, times the product of its n - 2 largest singular
   // values.

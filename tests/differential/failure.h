@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdarg>
+#include <cstdint>
 #include <cstdio>
+#include <map>
 #include <string>
 
 namespace jrx::differential {
@@ -10,6 +12,9 @@ namespace jrx::differential {
 struct Failure {
   std::string message;
 };
+
+// How often each comparison was left out, by its name and the reason.
+using Skips = std::map<std::string, int64_t>;
 
 __attribute__((format(printf, 1, 2))) inline std::string text(const char* format, ...) {
   char line[512];

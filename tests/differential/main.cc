@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdio>
+#include <mutex>
 #include <thread>
 
 #include "case.h"
@@ -41,6 +42,8 @@ class Run {
     take_cases();
     for (std::thread& caller : callers) caller.join();
     report_census(before);
+    for (const auto& [what, count] : skips_)
+      std::printf("  skipped %ld: %s\n", count, what.c_str());
     return failures_;
   }
 
@@ -63,6 +66,8 @@ class Run {
                   failure.message.c_str());
       ++failures_;
     }
+    const std::lock_guard lock(mutex_);
+    for (const auto& [what, count] : trial.skips) skips_[what] += count;
   }
 
   void report_census(const Census& before) {
@@ -87,6 +92,8 @@ class Run {
   const Options& options_;
   std::atomic<int64_t> next_;
   std::atomic<int> failures_{0};
+  std::mutex mutex_;
+  Skips skips_;
 };
 
 bool passes(const std::string& target, const Options& options) {

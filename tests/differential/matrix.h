@@ -14,7 +14,8 @@ using ExactComplex = std::complex<Exact>;
 
 // Entry (i, j) is unscaled(i, j) * rows[i] * columns[j].
 struct Matrix {
-  enum class Defect { kNone, kSingular, kNotFinite };
+  // kInfinitePivot stands first in a matrix that is otherwise plain. kInfinite may be anywhere.
+  enum class Defect { kNone, kSingular, kNaN, kInfinite, kInfinitePivot };
 
   int n;
   bool is_complex;
@@ -30,7 +31,7 @@ struct Matrix {
 };
 
 // Its scales are powers of two, and `format` holds its entries exactly. A plain one is neither
-// scaled nor defective, and so takes the kernels' quickest path.
+// scaled nor defective.
 Matrix draw_matrix(Random& random, const Floats& format, bool is_complex, int n, bool plain);
 
 }  // namespace jrx::differential

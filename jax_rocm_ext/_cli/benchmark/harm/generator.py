@@ -42,7 +42,7 @@ def program(seed: int, number: int) -> Program:
     if random.random() < 0.5:
         drawn = _with_producer(random, drawn, is_float)
     derivatives = {None: 13, contexts.gradient: 5, contexts.second_derivative: 2}
-    if is_float and (derivative := weighted(random, derivatives)) and drawn.has_cheap_gradient:
+    if is_float and (derivative := weighted(random, derivatives)):
         drawn = derivative(drawn)
     if size:
         drawn = contexts.mapped(drawn, size, len(drawn.operands) > 1 and random.random() < 0.3)

@@ -69,11 +69,7 @@ def _filter(kind: str, random: Random, work: int) -> Program:
     apply = getattr(signal if rank == 2 else jnp, name)
     operands = Operand(shapes[0], dtype), Operand(shapes[1], dtype, scale=taps**-rank)
     description = f"{name} of {shapes[0]} with {shapes[1]}, {mode}"
-    # The input's gradient takes every tap at every element, however few the results are.
-    is_cheap = math.prod(shapes[0] + shapes[1]) <= max(4 * work, 1 << 14)
-    return Program(
-        kind, description, lambda _, x, w: apply(x, w, mode), operands, has_cheap_gradient=is_cheap
-    )
+    return Program(kind, description, lambda _, x, w: apply(x, w, mode), operands)
 
 
 def _channels(kind: str, random: Random, work: int) -> tuple[int, int, int]:

@@ -72,7 +72,6 @@ class Program:
     is_direct: bool = False  # ours calls this package by name, and not under `enable`
     name: str = ""  # what `--program` takes
     least_speed: float = 0.8  # over stock's
-    has_cheap_gradient: bool = True
 
     @property
     def dtype(self) -> str:
