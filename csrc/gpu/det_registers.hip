@@ -88,7 +88,8 @@ JRX_DEVICE Determinant<E> solve(StagedMatrix<E, N> staged, Balance<E, N>& balanc
     JRX_UNROLL
     for (int i = 0; i < N; ++i) weights[i] = balance.weight(i);
   }
-  Determinant<E> det = factor<kInvert>(a, weights, plain, transposed);
+  const Care care = plain ? Care::kPlain : balanced ? Care::kBalanced : Care::kWeighted;
+  Determinant<E> det = factor<kInvert>(a, weights, care, transposed);
   if constexpr (kInvert) staged.write(a, transposed);
   if (balanced) {
     const bool defined = det.restore(balance.total, balance.finite);

@@ -134,7 +134,7 @@ JRX_INLINE Determinant<E> factor_special(SmallMatrix<E, N>& a) {
   } else {
     using R = RealOf<E>;
     R weights[] = {R(1), R(1)};
-    Determinant<E> det = eliminate<kInvert>(a, weights, false, false);
+    Determinant<E> det = eliminate<kInvert>(a, weights, Care::kBalanced, false);
     const MaskOf<E> defined = det.restore(WholeOf<E>(0), R(0) > R(0));
     const E nan = filled<E>(not_a_number<R>());
     JRX_UNROLL
@@ -145,7 +145,7 @@ JRX_INLINE Determinant<E> factor_special(SmallMatrix<E, N>& a) {
 
 // As `eliminate`, for a matrix that is in range or has been through balancing.
 template <bool kInvert, class E, int N>
-JRX_INLINE Determinant<E> factor(SmallMatrix<E, N>& a, RealOf<E>* weights, bool plain,
+JRX_INLINE Determinant<E> factor(SmallMatrix<E, N>& a, RealOf<E>* weights, Care care,
                                  bool for_gradient) {
   if constexpr (N == 2) {
     Determinant<E> det;
@@ -155,7 +155,7 @@ JRX_INLINE Determinant<E> factor(SmallMatrix<E, N>& a, RealOf<E>* weights, bool 
     }
     return det;
   } else {
-    return eliminate<kInvert>(a, weights, plain, for_gradient);
+    return eliminate<kInvert>(a, weights, care, for_gradient);
   }
 }
 

@@ -74,14 +74,14 @@ class Determinant {
     }
   }
 
-  // The same for a pivot that may be infinite, unless its matrix is `plain`. Every finite number
+  // The same for a pivot that may be infinite, unless it is `known_finite`. Every finite number
   // over such a pivot is zero.
-  JRX_INLINE Pivot<E> absorb(E given, bool plain) {
+  JRX_INLINE Pivot<E> absorb(E given, bool known_finite) {
     const Mask infinite = magnitude(given) > R(FormatOf<E>::kMax);
     E finite = given;
-    if (!plain) finite = select(infinite, sign_of_infinity(given), given);
+    if (!known_finite) finite = select(infinite, sign_of_infinity(given), given);
     Pivot<E> pivot = absorb(finite);
-    if (!plain) {
+    if (!known_finite) {
       infinity_ = pinned(select(infinite, infinity<R>(), infinity_));
       pivot.reciprocal = select(infinite, E(0), pivot.reciprocal);
       // Where `divide` multiplies by the pivot, it needs a finite one.

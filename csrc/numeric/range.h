@@ -21,6 +21,10 @@ constexpr int kShortLine = 5;
 // those that are within this factor of the largest weighted size.
 constexpr int kPivotThreshold = 4;
 
+// How much care the elimination of a matrix, or of any in a vector, takes. A balanced matrix has
+// weights too, and may have infinite entries.
+enum class Care { kPlain, kWeighted, kBalanced };
+
 // The size that an entry competes with, given the largest weighted size in its column.
 template <class R>
 JRX_INLINE R eligible_size(R size, R weight, R heaviest) {

@@ -56,15 +56,15 @@ JRX_INLINE Norms<RealOf<E>, N> norms_of(const SmallMatrix<E, N>& a) {
 }
 
 // Brings the pivot of column K into row K, and returns where it was. With kWhole the multipliers
-// change places too. `weights` counts only if the matrix is not `plain`.
+// change places too.
 template <int K, bool kWhole, class E, int N>
-JRX_INLINE WholeOf<E> raise_pivot(SmallMatrix<E, N>& a, RealOf<E>* weights, bool plain) {
+JRX_INLINE WholeOf<E> raise_pivot(SmallMatrix<E, N>& a, RealOf<E>* weights, Care care) {
   using R = RealOf<E>;
   using Whole = WholeOf<E>;
   R sizes[N];
   JRX_UNROLL
   for (int i = K; i < N; ++i) sizes[i] = magnitude(a(i, K));
-  if (!plain) {
+  if (care != Care::kPlain) {
     R heaviest = sizes[K] * weights[K];
     JRX_UNROLL
     for (int i = K + 1; i < N; ++i) heaviest = larger(sizes[i] * weights[i], heaviest);
@@ -78,7 +78,7 @@ JRX_INLINE WholeOf<E> raise_pivot(SmallMatrix<E, N>& a, RealOf<E>* weights, bool
     source = select(sizes[i] > best, Whole(i), source);
     best = larger(sizes[i], best);
   }
-  if (!plain) {
+  if (K < N - 2 && care != Care::kPlain) {
     JRX_UNROLL
     for (int i = K + 1; i < N; ++i) weights[i] = select(source == Whole(i), weights[K], weights[i]);
   }
@@ -93,13 +93,13 @@ JRX_INLINE WholeOf<E> raise_pivot(SmallMatrix<E, N>& a, RealOf<E>* weights, bool
 
 // The LU factors from column K on, with the pivots' reciprocals on the diagonal.
 template <int K, bool kWhole, class E, int N>
-JRX_INLINE void factor_columns(SmallMatrix<E, N>& a, RealOf<E>* weights, bool plain,
+JRX_INLINE void factor_columns(SmallMatrix<E, N>& a, RealOf<E>* weights, Care care,
                                Determinant<E>& det, WholeOf<E>* sources) {
   if constexpr (K < N - 1) {
-    sources[K] = raise_pivot<K, kWhole>(a, weights, plain);
+    sources[K] = raise_pivot<K, kWhole>(a, weights, care);
     det.negate_if(sources[K] > WholeOf<E>(K));
   }
-  const Pivot<E> pivot = det.absorb(a(K, K), plain);
+  const Pivot<E> pivot = det.absorb(a(K, K), care != Care::kBalanced);
   a(K, K) = pivot.reciprocal;
   if constexpr (K < N - 1) {
     JRX_UNROLL
@@ -109,7 +109,7 @@ JRX_INLINE void factor_columns(SmallMatrix<E, N>& a, RealOf<E>* weights, bool pl
       JRX_UNROLL
       for (int j = K + 1; j < N; ++j) a(i, j) = subtract_product(a(i, j), multiple, a(K, j));
     }
-    factor_columns<K + 1, kWhole>(a, weights, plain, det, sources);
+    factor_columns<K + 1, kWhole>(a, weights, care, det, sources);
   }
 }
 
@@ -147,15 +147,14 @@ JRX_INLINE void invert_factors(SmallMatrix<E, N>& a) {
   }
 }
 
-// Gaussian elimination, and with kInvert the inverse in place of `a`. Only a matrix that is not
-// `plain` may have weights or infinite entries.
+// Gaussian elimination, and with kInvert the inverse in place of `a`.
 template <bool kInvert, class E, int N>
-JRX_INLINE Determinant<E> eliminate(SmallMatrix<E, N>& a, RealOf<E>* weights, bool plain,
+JRX_INLINE Determinant<E> eliminate(SmallMatrix<E, N>& a, RealOf<E>* weights, Care care,
                                     bool for_gradient) {
   using Whole = WholeOf<E>;
   Determinant<E> det;
   Whole sources[N];
-  factor_columns<0, kInvert>(a, weights, plain, det, sources);
+  factor_columns<0, kInvert>(a, weights, care, det, sources);
   if constexpr (kInvert) {
     for_gradient ? invert_factors<true>(a) : invert_factors<false>(a);
     // Swapping rows of the matrix swapped columns of its inverse.

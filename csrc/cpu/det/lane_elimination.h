@@ -35,12 +35,17 @@ class LaneSwap {
   JRX_INLINE void plan(RealOf<E> sources, int k, int n, int64_t line_stride) {
     int count = 0;
     RealOf<E> line(static_cast<ScalarOf<E>>(k));
-    for (int i = k + 1; i < n; ++i) {
+    // Of a few lines nearly all are chosen, and visiting every one spares the branch predictor.
+    const bool visits_all = n - k <= kLanes<E> && any(sources > line);
+    const auto add = [&](int i) {
       line = line + RealOf<E>(1);
-      const MaskOf<E> lanes = sources == line;
-      lanes_[count] = lanes;
       offsets_[count] = (i - k) * line_stride;
-      count += any(lanes);
+      return lanes_[count] = sources == line;
+    };
+    if (visits_all) {
+      for (int i = k + 1; i < n; ++i, ++count) add(i);
+    } else {
+      for (int i = k + 1; i < n; ++i) count += any(add(i));
     }
     count_ = count;
   }

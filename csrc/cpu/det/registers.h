@@ -50,7 +50,8 @@ class RegisterKernel {
       for (int i = 0; i < N; ++i) weights[i] = select(suspect, balance.weight(i), weights[i]);
     }
 
-    Determinant<E> det = factor<kInvert>(a, weights, plain, transposed_);
+    const Care care = plain ? Care::kPlain : balanced ? Care::kBalanced : Care::kWeighted;
+    Determinant<E> det = factor<kInvert>(a, weights, care, transposed_);
     if (balanced) {
       const MaskOf<E> defined = det.restore(balance.total, balance.finite);
       if constexpr (kInvert) {

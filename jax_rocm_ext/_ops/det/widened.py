@@ -64,10 +64,14 @@ def _converted(x: Array) -> Array:
 def _widened(x: Array) -> Array:
     if jnp.iscomplexobj(x):
         return lax.complex(_widened(x.real), _widened(x.imag))
-    info, bits = jnp.finfo(x.dtype), floats.bits_of(x)
-    size = bits & np.iinfo(bits.dtype).max
-    subnormal = _converted(lax.select(bits < 0, -size, size)) * 2.0 ** (info.minexp - info.nmant)
-    return lax.select(size < 1 << info.nmant, subnormal, _converted(x))
+    # A subnormal number is the difference of two normal ones, which a conversion does not flush.
+    bits, unit = floats.bits_of(x), 1 << jnp.finfo(x.dtype).nmant
+    is_subnormal = bits & np.iinfo(bits.dtype).max < unit
+    raised, base = (
+        lax.bitcast_convert_type(each | unit, x.dtype) for each in (bits, bits & -(1 << 31))
+    )
+    minuend = _converted(lax.select(is_subnormal, raised, x))
+    return minuend - _converted(lax.select(is_subnormal, base, lax.full_like(x, 0)))
 
 
 def _det_of_three(entries: list[Array], dtype: np.dtype) -> Array:
