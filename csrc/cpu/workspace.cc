@@ -54,9 +54,10 @@ void* acquire(Block block) {
 Workspace::Workspace(int workers, size_t bytes_each)
     : stride_((bytes_each + kLinePair - 1) / kLinePair * kLinePair),
       bytes_(workers * stride_),
-      memory_(acquire(block_for(bytes_))) {}
+      memory_(kKeepsBlocks && bytes_ <= sizeof(inline_) ? inline_ : acquire(block_for(bytes_))) {}
 
 Workspace::~Workspace() {
+  if (memory_ == inline_) return;
   const Block block = block_for(bytes_);
   ::operator delete(block.shelf ? block.shelf->exchange(memory_) : memory_, block.alignment());
 }

@@ -15,6 +15,8 @@ class Workspace {
   void* of(int worker) const { return static_cast<char*>(memory_) + worker * stride_; }
 
  private:
+  // An aligned allocation takes longer than factoring a small matrix.
+  alignas(128) char inline_[2048];
   size_t stride_, bytes_;
   void* memory_;
 };

@@ -77,6 +77,7 @@ Status decode_det(DetProblem& problem, ffi::AnyBuffer matrices, ffi::RemainingRe
     return Status::invalid("outputs must name each result once, separated by commas");
   }
   std::vector<NamedBuffer> named;
+  named.reserve(results.size());
   for (size_t i = 0; i < results.size(); ++i) {
     const std::string_view name = outputs.substr(0, outputs.find(','));
     outputs.remove_prefix(std::min(name.size() + 1, outputs.size()));

@@ -24,7 +24,10 @@ class _Finder:
         if name not in _actions:
             return None
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
-            spec: Any = finder.find_spec(name, path, target)
+            # Python 3.11 still allows a finder without this method.
+            spec: Any = (
+                finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
+            )
             if spec is not None:
                 spec.loader = spec.loader and _Loader(spec.loader)
                 return spec

@@ -97,8 +97,18 @@ def test_zeros_hide_no_nan(route, dtype, n):
     """Elimination may never read the corner of a triangle, and may stop at a zero pivot."""
     a = np.stack([np.eye(n), np.eye(n), np.zeros((n, n)), np.eye(n)]).astype(dtype)
     a[0, 0, -1] = a[1, -1, 0] = a[2, -1, -1] = np.nan
-    a[3, 0, 0], a[3, -1, -1] = 0, np.inf
+    a[3, 0, 0], a[3, -1, -1] = 0, np.nan
     assert_all_nan(results_of(route, a))
+
+
+@on_shapes(smallest=2)
+def test_zero_times_infinity_has_no_logarithm_and_no_inverse(route, dtype, n):
+    a = np.eye(n, dtype=dtype)
+    a[0, 0], a[-1, -1] = 0, np.inf
+    results = results_of(route, a[None])
+    assert np.isnan(results.logabsdet).all()
+    assert np.isnan(results.inverse).all()
+    assert not (abs(results.det) > 0).any()
 
 
 @on_shapes()

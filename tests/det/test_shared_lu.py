@@ -55,3 +55,10 @@ def test_one_lu_serves_unless_a_matrix_needs_the_kernel(program, dtype, shape):
         assert_within(result.logabsdet, expected, 8 * n * eps + 4 * eps * abs(expected))
         if program is _with_inverse:
             assert_within(np.ldexp(other, exponents), np.linalg.inv(wide), 8 * n * eps)
+
+
+def test_equal_rows_are_singular_and_leave_their_neighbour_alone():
+    a = matrices.well_conditioned(generator(50), "complex64", 50, 2).real.astype("complex64")
+    clean = _with_solve(a)[0].logabsdet
+    a[1, 7] = a[1, 30]
+    assert _with_solve(a)[0].logabsdet.tolist() == [clean[0], -np.inf]

@@ -77,6 +77,11 @@ def test_small_integers_are_exact(way, dtype, n):
     _assert_singular(results, det == 0)
 
 
+def test_integers_are_exact_where_their_products_are_not(way, dtype, n):
+    a = np.array([[[-56, 299, 373], [-288, 50, 209], [-193, -182, -207]]])[:, :n, :n]
+    np.testing.assert_array_equal(results_of(way, a.astype(dtype))["det"], np.linalg.det(a).round())
+
+
 def test_equal_rows_are_singular(way, dtype, n):
     for pair in itertools.combinations(range(n), 2):
         a = matrices.gaussian(generator(dtype, n), dtype, _COUNT, n, n).astype(dtype)

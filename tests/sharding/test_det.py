@@ -68,6 +68,13 @@ def test_gradient_of_slogdet_stays_sharded(implementation, axis_type):
     assert_within(found, np.linalg.inv(a).mT, TOLERANCE)
 
 
+@pytest.mark.no_kernel
+def test_plain_jax_reduces_one_bool():
+    slogdet = functools.partial(jrx.slogdet, implementation="xla")
+    program = compiled(slogdet, placed(np.tile(np.eye(5), (8, 1, 1)), mesh(AUTO), P("x")))
+    assert program.collectives == [("all-reduce", ())]
+
+
 @both_axis_types
 def test_gradient_of_det_reduces_one_bool_on_a_gpu(axis_type):
     a = regular(8)

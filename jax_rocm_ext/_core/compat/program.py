@@ -26,7 +26,7 @@ _uses_by_jaxpr: weakref.WeakKeyDictionary[Any, frozenset[Use]] = weakref.WeakKey
 def uses_of(aval: Any) -> list[Use]:
     """What the program does with arrays of this type.
 
-    A hint for speed only: they may be different arrays, and the program may not be found.
+    Only a hint: they may be different arrays, and the program may not be found.
     """
     frame = inspect.currentframe()
     while frame is not None and frame.f_code.co_name != "lower_jaxpr_to_module":

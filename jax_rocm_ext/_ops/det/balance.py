@@ -2,9 +2,9 @@
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
-from jax_rocm_ext._ops.det import floats
+from jax_rocm_ext._ops.det import floats, polynomials
 
 # As in csrc/numeric/range.h.
 _COLUMNS_MARGIN = 4
@@ -42,13 +42,13 @@ def approved_exponents(a: Array) -> tuple[Array, Array]:
     e, info = floats.exponent(a), jnp.finfo(a.dtype)
     rows, columns, following = _by_lines(e)
     balanced, nonzero = e - rows - columns, e > floats.EXPONENT_FLOOR
-    diagonal = _index(e, -1) - _index(e, -2)
+    diagonal = polynomials.index(e, -1) - polynomials.index(e, -2)
 
     def anywhere(condition: Array) -> Array:
         return condition.any(_MATRIX, keepdims=True)
 
     is_evened = ~anywhere(following < -_SHORT_LINE)
-    is_dense = jnp.mean(balanced < -2 * _SHORT_LINE, _MATRIX, np.float32, keepdims=True) <= 0.25
+    is_dense = (balanced < -2 * _SHORT_LINE).astype(np.float32).mean(_MATRIX, keepdims=True) <= 0.25
     given = jnp.concatenate([_top(e, -1), _top(e, -2).mT], axis=-1)
     is_extreme = anywhere((given < info.minexp + info.nmant) | (given > info.maxexp - 4))
     is_triangle = ~(anywhere(nonzero & (diagonal < 0)) & anywhere(nonzero & (diagonal > 0)))
@@ -60,13 +60,11 @@ def approved_exponents(a: Array) -> tuple[Array, Array]:
     finite = ~anywhere(~jnp.isfinite(a))
 
     def chosen(of_diagonal: Array, of_lines: Array) -> Array:
-        return jnp.where(by_diagonal, of_diagonal, of_lines) * (finite & (by_diagonal | by_lines))
+        return jnp.where(
+            finite & by_diagonal, of_diagonal, jnp.where(finite & by_lines, of_lines, 0)
+        )
 
     return chosen(roots, rows), chosen(roots.mT, columns)
-
-
-def _index(a: Array, axis: int) -> Array:
-    return lax.broadcasted_iota(np.int32, a.shape[-2:], axis + 2)
 
 
 def _top(e: Array, axis: int) -> Array:

@@ -62,7 +62,10 @@ def _order_three(entries: list[Array]) -> tuple[Array, Array]:
     pairs = zip(entries[:3], polynomials.minors(entries)[:3], strict=True)
     products = _total(floats.magnitude(x) * _size_of_products(*minor) for x, minor in pairs)
     is_stable = products < _MAX_CANCELLATION * _total(map(floats.magnitude, terms))
-    return det, is_stable & (floats.magnitude(det) > jnp.finfo(det.dtype).eps ** 0.25 * products)
+    info, first = jnp.finfo(det.dtype), floats.magnitude(entries[0])
+    may_be_small_integers = (first == jnp.floor(first)) & (first <= 2.0 ** (info.nmant // 2))
+    spoils_integers = may_be_small_integers & (products > 2.0 ** (info.nmant + 1))
+    return det, is_stable & ~spoils_integers & (floats.magnitude(det) > info.eps**0.25 * products)
 
 
 def _size_of_products(p: Array, q: Array, r: Array, s: Array) -> Array:

@@ -8,10 +8,12 @@ from jax_rocm_ext._ops.det.call import Call
 
 # Partial pivoting is misled by rows whose norms differ by more.
 _MAX_ROW_SPREAD = 8
+# A pivot of so few roundoffs of a row's norm may be what is left of two equal rows.
+_NOISE = 8
 
 
 def factor(call: Call, a: Array) -> list[Array]:
-    """The kernel takes over if a matrix needs scaling."""
+    """The kernel takes over for a matrix that needs scaling, or may be singular."""
     lu, swaps, order = lax.linalg.lu(a)
     diagonal = jnp.diagonal(lu, axis1=-2, axis2=-1)
 
@@ -28,4 +30,13 @@ def factor(call: Call, a: Array) -> list[Array]:
     is_even = norms.max(-1, keepdims=True) <= _MAX_ROW_SPREAD * norms
     pivots = floats.magnitude(diagonal)
     is_in_range = (pivots > info.tiny**0.5) & (pivots < info.max**0.5)
-    return lax.cond((is_even & is_in_range).all(), from_lu, lambda: kernel.factor(call, a))
+    is_clear = pivots > _NOISE * info.eps * norms
+    is_served = (is_even & is_in_range & is_clear).all(-1)
+
+    def with_kernel() -> list[Array]:
+        return [
+            jnp.where(lax.expand_dims(is_served, range(is_served.ndim, x.ndim)), x, other)
+            for x, other in zip(from_lu(), kernel.factor(call, a), strict=True)
+        ]
+
+    return lax.cond(is_served.all(), from_lu, with_kernel)
