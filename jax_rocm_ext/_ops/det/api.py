@@ -21,7 +21,7 @@ def slogdet(
     """The sign and the logarithm of the absolute value of determinants.
 
     A drop-in for `jax.numpy.linalg.slogdet`. A singular matrix gives `(0, -inf)`, and a matrix with
-    an infinite or NaN entry gives NaN.
+    a NaN entry gives NaN. An infinite entry gives an infinite `logabsdet`, or NaN.
 
     Args:
         a: Matrices of shape `[..., n, n]`.
