@@ -1,5 +1,6 @@
 // Picks the determinant kernel for a problem.
 #include "cpu/det/blocked.h"
+#include "cpu/det/formula.h"
 #include "cpu/det/lanes.h"
 #include "cpu/det/registers.h"
 #include "cpu/operations.h"
@@ -50,6 +51,11 @@ void run_det(const DetProblem& problem, const Pool& pool) {
   if (problem.batch == 0) return;
   visit_dtype(problem.dtype, [&](auto tag) {
     using E = PackOf<typename decltype(tag)::Type>;
+    if ((problem.n == 2 || problem.n == 3) && !problem.sign && !problem.logabsdet &&
+        !problem.inverse) {
+      count_call(Kernel::kDetFormula);
+      return (problem.n == 2 ? FormulaKernel<E, 2>::run : FormulaKernel<E, 3>::run)(problem, pool);
+    }
     problem.inverse ? run_order<E, true>(problem, pool) : run_order<E, false>(problem, pool);
   });
 }

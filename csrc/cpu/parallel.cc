@@ -20,6 +20,8 @@ struct Progress {
 
 }  // namespace
 
+const Pool kThisThread;
+
 int workers_for(int64_t cycles, int64_t items, const Pool& pool) {
   const int64_t useful = std::min({cycles / kCyclesPerWorker, items, int64_t{pool.threads}});
   return std::max(static_cast<int>(useful), 1);

@@ -14,6 +14,9 @@ struct Pool {
   std::function<void(std::function<void()>)> schedule;
 };
 
+// For work within a worker.
+extern const Pool kThisThread;
+
 // How many threads this much work repays, when it comes in so many pieces.
 int workers_for(int64_t cycles, int64_t items, const Pool& pool);
 

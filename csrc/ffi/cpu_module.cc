@@ -52,6 +52,7 @@ struct Cpu {
 
 NB_MODULE(_cpu, module) {
   define_backend<Cpu>(module);
+  module.attr("targets")[kInterleavedDetTarget] = capsule(&Handlers<Cpu>::interleaved_det);
   module.def("instruction_sets", &cpu::usable_instruction_sets,
              "The instruction sets that this machine can run, the fastest first.");
   module.def(

@@ -7,6 +7,8 @@
 namespace jrx {
 namespace {
 
+constexpr char kTypesServed[] = "the operand must be float32, float64, complex64 or complex128";
+
 std::optional<Dtype> dtype_of(ffi::DataType type) {
   if (type == ffi::F32) return Dtype::kF32;
   if (type == ffi::F64) return Dtype::kF64;
@@ -58,9 +60,7 @@ Status decode_result(std::string_view name, ffi::AnyBuffer result, ffi::AnyBuffe
 Status decode_det(DetProblem& problem, ffi::AnyBuffer matrices, ffi::RemainingRets results,
                   std::string_view outputs) {
   const std::optional<Dtype> dtype = dtype_of(matrices.element_type());
-  if (!dtype) {
-    return Status::invalid("the operand must be float32, float64, complex64 or complex128");
-  }
+  if (!dtype) return Status::invalid(kTypesServed);
 
   const auto shape = matrices.dimensions();
   const size_t rank = shape.size();
@@ -90,6 +90,28 @@ Status decode_det(DetProblem& problem, ffi::AnyBuffer matrices, ffi::RemainingRe
   }
   if (Status status = check_memory({{"the operand", matrices}}, named); !status.ok()) return status;
   if (!is_empty(matrices)) problem.batch = matrices.element_count() / problem.n / problem.n;
+  return {};
+}
+
+Status decode_interleaved_det(DetProblem& problem, ffi::AnyBuffer matrices,
+                              ffi::Result<ffi::AnyBuffer> det) {
+  const std::optional<Dtype> dtype = dtype_of(matrices.element_type());
+  if (!dtype) return Status::invalid(kTypesServed);
+  const auto shape = matrices.dimensions(), given = det->dimensions();
+  if (shape.size() != 4 || shape[1] != shape[2] || (shape[1] != 2 && shape[1] != 3)) {
+    return Status::invalid("the operand must have shape [groups, n, n, width] with n = 2 or 3");
+  }
+  if (given.size() != 2 || given[0] != shape[0] || given[1] != shape[3] ||
+      det->element_type() != matrices.element_type()) {
+    return Status::invalid("the result must have shape [groups, width] and the operand's type");
+  }
+  if (Status status = check_memory({{"the operand", matrices}}, {{"det", *det}}); !status.ok()) {
+    return status;
+  }
+  const int64_t batch = is_empty(matrices) ? 0 : shape[0] * shape[3];
+  problem = {*dtype, batch, static_cast<int>(shape[1]), matrices.untyped_data()};
+  problem.det = det->untyped_data();
+  problem.interleaved = shape[3];
   return {};
 }
 

@@ -27,6 +27,12 @@ class Handlers {
     });
   }
 
+  static XLA_FFI_Error* interleaved_det(XLA_FFI_CallFrame* frame) {
+    return guarded(frame, [] {
+      return bind(ffi::Ffi::Bind().Arg<Buffer>().Ret<Buffer>(), decode_interleaved_det);
+    });
+  }
+
   static XLA_FFI_Error* sum(XLA_FFI_CallFrame* frame) {
     return guarded(frame, [] {
       return bind(ffi::Ffi::Bind().Arg<Buffer>().Ret<Buffer>().Ret<Buffer>().Attr<Axes>("axes"),

@@ -12,11 +12,12 @@ namespace jrx {
 
 namespace nb = nanobind;
 
+inline nb::capsule capsule(XLA_FFI_Handler* handler) {
+  return nb::capsule(reinterpret_cast<void*>(handler));
+}
+
 template <class Backend>
 void define_backend(nb::module_& module) {
-  const auto capsule = [](XLA_FFI_Handler* handler) {
-    return nb::capsule(reinterpret_cast<void*>(handler));
-  };
   nb::dict targets;
   targets[kDetTarget] = capsule(&Handlers<Backend>::det);
   targets[kSumTarget] = capsule(&Handlers<Backend>::sum);

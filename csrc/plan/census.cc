@@ -6,10 +6,10 @@
 namespace jrx {
 namespace {
 
-constexpr const char* kNames[] = {
-    "det_registers",  "det_lanes",   "det_blocked", "det_complete", "det_rows",
-    "det_lds",        "sum",         "conv_wide",   "conv_thin",    "conv_grouped",
-    "conv_depthwise", "conv_direct", "conv_tiled"};
+constexpr const char* kNames[] = {"det_formula",  "det_registers", "det_lanes",    "det_blocked",
+                                  "det_complete", "det_rows",      "det_lds",      "sum",
+                                  "conv_wide",    "conv_thin",     "conv_grouped", "conv_depthwise",
+                                  "conv_direct",  "conv_tiled"};
 constexpr int kKernels = static_cast<int>(Kernel::kCount);
 static_assert(std::size(kNames) == kKernels);
 

@@ -8,6 +8,7 @@
 namespace jrx {
 
 enum class Kernel {
+  kDetFormula,    // CPU: `det` alone at orders 2 and 3
   kDetRegisters,  // a matrix a SIMD lane or GPU thread, held in registers
   kDetLanes,      // CPU: a matrix a SIMD lane, held in cache
   kDetBlocked,    // CPU: vectors run along the rows of one matrix

@@ -42,6 +42,8 @@ struct DetProblem {
   void* inverse = nullptr;
   bool transposed = false;  // store each inverse transposed, as gradients need it
   bool cofactors = false;   // on a CPU, store those in place of the transposed inverse
+  // On a CPU, for `det` alone at n = 2 or 3: the operand is [groups, n, n, interleaved].
+  int64_t interleaved = 1;
 };
 
 }  // namespace jrx

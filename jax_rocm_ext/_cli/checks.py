@@ -107,6 +107,16 @@ def _residuals(n: int, batch: int, dtype: str) -> float:
     return np.max([excess(wide, inverse), excess(wide.mT, gradient)])
 
 
+def _det_alone(n: int, dtype: str) -> float:
+    """Of matrices that follow each other in memory, and of interleaved ones."""
+    a = _random((37, n, n), dtype)
+    det = functools.partial(jrx.det, implementation="native")
+    found = det(a), jax.jit(lambda a: det(a.transpose(2, 0, 1)))(a.transpose(1, 2, 0))
+    expected = np.linalg.det(_widened(a))
+    tolerance = 16 * np.finfo(dtype).eps * np.linalg.cond(_widened(a)) * abs(expected)
+    return _excess(found, expected, tolerance)
+
+
 def _cofactors(dtype: str) -> float:
     """Every second matrix is singular. The cofactors of its row of zeros are as they were."""
     a = _random((37, 5, 5), dtype)
@@ -202,6 +212,8 @@ def every_check() -> Iterator[Check]:
             title = f"residuals of ill-conditioned {dtype}[{batch}, {n}, {n}]"
             yield Check(title, functools.partial(_residuals, n, batch, dtype))
 
+    for dtype, n in (("float32", 3), ("complex128", 2)):
+        yield Check(f"det of {dtype}[37, {n}, {n}]", functools.partial(_det_alone, n, dtype))
     for dtype in ("float64", "complex64"):
         yield Check(f"gradient of det of {dtype}[37, 5, 5]", functools.partial(_cofactors, dtype))
 

@@ -87,6 +87,15 @@ def operand_of(name: str, value: ir.Value) -> ir.Value | None:
     return owner.operation.operands[0]
 
 
+def axes_as_stored(value: ir.Value) -> tuple[int, ...]:
+    """The value's axes in the order of the array that it is a transposition of. Else empty."""
+    if operand_of("stablehlo.transpose", value) is None:
+        return ()
+    owner: Any = value.owner
+    sources = list(ir.DenseI64ArrayAttr(owner.operation.attributes["permutation"]))
+    return tuple(map(sources.index, range(len(sources))))
+
+
 def before_reversal(value: ir.Value, axes: tuple[int, ...]) -> ir.Value | None:
     """The array that the value is, reversed along just these axes."""
     source = operand_of("stablehlo.reverse", value)

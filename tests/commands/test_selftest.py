@@ -11,7 +11,7 @@ from jax_rocm_ext._cli import checks, main, selftest
 
 pytestmark = [pytest.mark.unoptimised, pytest.mark.newest_only]
 
-CPU_ONLY = {"det_lanes", "det_blocked", "det_complete"}
+CPU_ONLY = {"det_formula", "det_lanes", "det_blocked", "det_complete"}
 CPU_ONLY |= {"conv_wide", "conv_thin", "conv_grouped", "conv_depthwise"}
 GPU_ONLY = {"det_rows", "det_lds", "conv_direct", "conv_tiled"}
 

@@ -73,6 +73,25 @@ def test_bad_call(a, results, outputs, message):
         _call([a], results, outputs=outputs)
 
 
+@pytest.mark.no_kernel
+@pytest.mark.parametrize(
+    ("shape", "dtype", "result", "message"),
+    [
+        ((1, 2, 2, 5), np.int32, Type((1, 5), np.int32), "must be float32"),
+        ((2, 2, 5), F32, Type((5,), F32), "must have shape"),
+        ((1, 2, 3, 5), F32, Type((1, 5), F32), "must have shape"),
+        ((1, 4, 4, 5), F32, Type((1, 5), F32), "n = 2 or 3"),
+        ((1, 2, 2, 5), F32, Type((1, 4), F32), "the result must"),
+        ((1, 2, 2, 5), F32, Type((1, 5), F64), "the result must"),
+    ],
+)
+def test_bad_call_for_interleaved_matrices(shape, dtype, result, message):
+    if routes.backend().is_gpu:
+        pytest.skip("only a CPU reads interleaved matrices")
+    with refused(message):
+        call_target("jax_rocm_ext_interleaved_det_v1", [np.ones(shape, dtype)], [result])
+
+
 @pytest.mark.parametrize(
     ("operands", "attributes"),
     [([MATRICES] * 2, {"outputs": "det"}), ([MATRICES], {}), ([MATRICES], {"outputs": 1})],

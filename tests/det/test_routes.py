@@ -83,11 +83,6 @@ def test_a_loop_keeps_the_smallest_steps_fusable(function, shape, dtype, expecte
         assert _route_of(function, shape, dtype) == "kernel"
 
 
-@pytest.mark.no_kernel
-def test_det_fuses_with_a_transposition():
-    assert _route_of(lambda a: jrx.det(a.transpose(2, 0, 1)), (3, 3, 1000)) == "widened"
-
-
 def _lowered(function, n, dtype, platform, **options):
     # No other test has this batch, so none meets a cached lowering made with a stand-in.
     a = jax.ShapeDtypeStruct((11, 13, n, n), dtype)

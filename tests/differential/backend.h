@@ -20,7 +20,7 @@ class Device {
 
   virtual std::string settings() const = 0;
   virtual int max_order(Dtype dtype) const = 0;
-  virtual bool has_cofactors() const { return false; }
+  virtual bool is_cpu() const { return false; }  // which alone has cofactors and interleaving
 
   // Each returns a buffer of the array's exact size, which may be aligned only to its element.
   virtual const void* operand(const Array& array) = 0;

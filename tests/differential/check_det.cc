@@ -36,6 +36,18 @@ class Stack : public FloatArray {
     std::memcpy(&bytes[to * item_bytes()], &bytes[from * item_bytes()], item_bytes());
   }
 
+  // From [group, width, element] to [group, element, width].
+  void interleave(int64_t width) {
+    if (width == 1) return;
+    const auto items = bytes;
+    const size_t size = item_bytes() / elements_;
+    for (size_t from = 0; from < items.size() / size; ++from) {
+      const size_t item = from / elements_, element = from % elements_;
+      const size_t to = (item / width * elements_ + element) * width + item % width;
+      std::memcpy(&bytes[to * size], &items[from * size], size);
+    }
+  }
+
   // Any two NaNs are equal, and so are both zeros.
   bool are_equal(int64_t item, int64_t other) const {
     if (!std::memcmp(&bytes[item * item_bytes()], &bytes[other * item_bytes()], item_bytes())) {
@@ -67,8 +79,19 @@ DetProblem draw_problem(Case& trial) {
                                                      : random.between(1, 1 + most_batch);
   if (random.one_in(100)) problem.batch = 0;
   problem.transposed = random.one_in(2);
-  problem.cofactors = trial.device->has_cofactors() && problem.n <= 72 && random.one_in(2);
+  problem.cofactors = trial.device->is_cpu() && problem.n <= 72 && random.one_in(2);
   return problem;
+}
+
+// `det` alone has a kernel of its own at the smallest orders.
+int draw_outputs(Random& random, int n) {
+  return n <= 3 && random.one_in(3) ? 1 << kDet : random.between(1, (1 << kOutputs) - 1);
+}
+
+int64_t draw_divisor(Random& random, int64_t number) {
+  int64_t parts = random.size(number);
+  while (number % parts != 0) --parts;
+  return number / parts;
 }
 
 class Batch {
@@ -78,13 +101,18 @@ class Batch {
         problem_(draw_problem(trial)),
         parts_(is_complex(problem_.dtype) ? 2 : 1),
         format_(size_of(problem_.dtype) == 4 * parts_ ? kFloat32 : kFloat64),
-        wanted_(trial.random.between(1, (1 << kOutputs) - 1)),
+        wanted_(draw_outputs(trial.random, problem_.n)),
         matrices_(format_, problem_.batch, problem_.n * problem_.n, parts_),
         results_{result(kSign), result(kLogabsdet), result(kDet), result(kInverse)} {
     problem_.transposed &= wants(kInverse);
     problem_.cofactors &= problem_.transposed;
+    const bool is_formula = wanted_ == 1 << kDet && (problem_.n == 2 || problem_.n == 3);
+    if (is_formula && problem_.batch > 0 && trial.device->is_cpu() && trial.random.one_in(2)) {
+      problem_.interleaved = draw_divisor(trial.random, problem_.batch);
+    }
     trial.describe(description());
     draw_matrices();
+    matrices_.interleave(problem_.interleaved);
   }
 
   void run() {
@@ -127,8 +155,8 @@ class Batch {
     for (int output = 0; output < kOutputs; ++output) {
       if (wants(output)) outputs += text(" %s", kOutputNames[output]);
     }
-    return text("%s%s, n %d, batch %ld, outputs%s%s", parts_ == 2 ? "complex " : "", format_.name,
-                problem_.n, problem_.batch, outputs.c_str(),
+    return text("%s%s, n %d, batch %ld by %ld, outputs%s%s", parts_ == 2 ? "complex " : "",
+                format_.name, problem_.n, problem_.batch, problem_.interleaved, outputs.c_str(),
                 problem_.cofactors    ? " as cofactors"
                 : problem_.transposed ? "_t"
                                       : "");

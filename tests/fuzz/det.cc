@@ -77,4 +77,24 @@ void fuzz_det(Input& input) {
   REQUIRE(results.have_room(p.inverse, matrices.bytes()));
 }
 
+void fuzz_interleaved_det(Input& input) {
+  ++dets.drawn;
+  const int64_t groups = input.one_in(8) ? 0 : input.size(), n = input.between(1, 4);
+  const int64_t width = input.one_in(8) ? 0 : input.size();
+  const ffi::DataType type = input.one_of({ffi::F32, ffi::F64, ffi::C64, ffi::C128});
+
+  Arrays arrays(input);
+  const Array& matrices = arrays.add_operand(type, {groups, n, n, width});
+  const Array& det = arrays.add_result(type, {groups, width});
+  arrays.place();
+  jrx::DetProblem p;
+  const jrx::Status status = decode_interleaved_det(p, matrices.buffer(), det.buffer());
+  if (!arrays.judge(status, n == 2 || n == 3)) return;
+  ++dets.accepted;
+
+  const double scalars = static_cast<double>(p.batch) * size_of(p.dtype);
+  REQUIRE((p.n == 2 || p.n == 3) && scalars * p.n * p.n == matrices.bytes());
+  REQUIRE(scalars == det.bytes() && (p.batch == 0 || p.batch % p.interleaved == 0));
+}
+
 }  // namespace fuzz

@@ -31,6 +31,7 @@ extern "C" int LLVMFuzzerInitialize(int*, char***) { return std::atexit(fuzz::pr
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace fuzz;
   Input input(data, size);
-  input.one_of({fuzz_conv, fuzz_conv, fuzz_sum, fuzz_det, fuzz_divider})(input);
+  input.one_of({fuzz_conv, fuzz_conv, fuzz_sum, fuzz_det, fuzz_interleaved_det, fuzz_divider})(
+      input);
   return 0;
 }

@@ -6,6 +6,7 @@
 namespace fuzz {
 
 void fuzz_det(Input& input);
+void fuzz_interleaved_det(Input& input);
 void fuzz_sum(Input& input);
 void fuzz_conv(Input& input);
 

@@ -22,7 +22,8 @@ class Call:
     method: str
     export: bool
     computed: bool  # the operand is the result of elementwise arithmetic
-    transposed: bool  # the operand is another array with its axes in a new order
+    stored_axes: tuple[int, ...]  # if it is a transposition, its axes as they lie in memory
+    is_whole: bool  # one device has the whole batch
     # What the program does with matrices of this type:
     in_loop: bool
     beside_lu: bool  # JAX's own LU, as for `solve`

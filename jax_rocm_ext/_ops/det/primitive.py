@@ -82,7 +82,8 @@ def _lower(
         return lowering.inline(ctx, functools.partial(_of_empty, outputs=outputs), a)
 
     # The routes that heed the rest of the program decide for a whole batch, and are for speed.
-    is_free = platform == "cpu" and implementation is None and compat.partitions(ctx) == 1
+    is_whole = compat.partitions(ctx) == 1
+    is_free = platform == "cpu" and implementation is None and is_whole
     uses = program.uses_of(aval) if is_free else []
     own_uses = [use for use in uses if use.primitive == factor_p.name]
     call = Call(
@@ -93,7 +94,8 @@ def _lower(
         method,
         export=compat.is_export(ctx),
         computed=producers.is_arithmetic(a),
-        transposed=producers.operand_of("stablehlo.transpose", a) is not None,
+        stored_axes=producers.axes_as_stored(a),
+        is_whole=is_whole,
         in_loop=any(use.in_loop for use in own_uses),
         beside_lu=any(use.primitive == lax.linalg.lu_p.name for use in uses),
         beside_other_call=len({use.result_ranks for use in own_uses}) > 1,

@@ -4,7 +4,15 @@ from jax import Array
 
 from jax_rocm_ext._core import backends, routing
 from jax_rocm_ext._core.routing import Route, ShapeClass
-from jax_rocm_ext._ops.det import checked, closed_forms, cofactors, general, shared_lu, widened
+from jax_rocm_ext._ops.det import (
+    checked,
+    closed_forms,
+    cofactors,
+    general,
+    kernel,
+    shared_lu,
+    widened,
+)
 from jax_rocm_ext._ops.det.call import Call
 
 MAX_CPU_ORDER = 1 << 15
@@ -39,7 +47,8 @@ def _is_better_widened(call: Call) -> bool:
         return False
     if call.in_loop and call.nbytes <= _MAX_WIDENED_BYTES:
         return not call.is_single
-    return call.outputs == ("det",) and (call.computed or call.transposed)
+    is_transposed = bool(call.stored_axes) and not kernel.reads_in_place(call)
+    return call.outputs == ("det",) and (call.computed or is_transposed)
 
 
 def _is_small_step(call: Call) -> bool:
@@ -96,7 +105,8 @@ ROUTES: tuple[Route[Call], ...] = (
     ),
     Route(
         "widened",
-        "32-bit `det` at n = 2 or 3 of a sum, difference, product, quotient or transposition; "
+        "32-bit `det` at n = 2 or 3 of a sum, difference, product, quotient, or a transposition "
+        "that the kernel cannot read in place; "
         "in a CPU's loop, it and its gradient for several matrices of up to "
         f"{_MAX_WIDENED_BYTES:,} bytes in all",
         "a 32-bit det of n = 2 or 3 is a short formula in 64 bits, which fuses with its neighbours",

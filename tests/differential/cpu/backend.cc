@@ -30,7 +30,7 @@ class CpuDevice : public Device {
 
   std::string settings() const override { return flush_ ? "flushing" : "not flushing"; }
   int max_order(Dtype) const override { return kMaxOrder; }
-  bool has_cofactors() const override { return true; }
+  bool is_cpu() const override { return true; }
 
   const void* operand(const Array& array) override {
     unsigned char* const data = operands_.emplace_back(array, random_).buffer.data();

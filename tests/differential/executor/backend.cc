@@ -116,8 +116,8 @@ std::unique_ptr<Device> draw_device(Random& random) {
 
 const Backend& backend() {
   static const Backend gpu{{"wave32", "wave64"},
-                           {"det_lanes", "det_blocked", "det_complete", "conv_wide", "conv_thin",
-                            "conv_grouped", "conv_depthwise"},
+                           {"det_formula", "det_lanes", "det_blocked", "det_complete", "conv_wide",
+                            "conv_thin", "conv_grouped", "conv_depthwise"},
                            /*flushes_subnormals=*/false,
                            /*large_share=*/1.0 / 8,
                            select,
