@@ -54,7 +54,8 @@ _stock_gradient = jax.jit(jax.grad(lambda a: jnp.linalg.slogdet(a).logabsdet.sum
 
 @functools.lru_cache(maxsize=1)
 def _families(dtype, n):
-    rng, count = generator(dtype, n), min(matrices.sample_size(n), 19)
+    """Errors vary tenfold between like matrices, in stock too, so the worst of two says little."""
+    rng, count = generator(dtype, n), 19 if n <= 8 else 6
     a = np.concatenate([family(rng, dtype, n, count) for family in matrices.ILL_CONDITIONED])
     a = a.astype(dtype)
     return a, _Judge(a), np.asarray(jnp.linalg.inv(a)), np.asarray(_stock_gradient(a)).mT
