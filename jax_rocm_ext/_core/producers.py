@@ -12,7 +12,11 @@ from jax_rocm_ext._core import annotations
 from jax_rocm_ext._core.compat import stablehlo
 
 # XLA computes these within the loop of whatever reads them.
-_ARITHMETIC = frozenset(f"stablehlo.{name}" for name in ("add", "subtract", "multiply", "divide"))
+_ARITHMETIC = frozenset(
+    f"stablehlo.{name}"
+    for names in ("add subtract multiply divide", "cosine exponential log rsqrt sine sqrt tanh")
+    for name in names.split()
+)
 # XLA writes the results of these to memory, whatever reads them.
 _STORED = frozenset(
     f"stablehlo.{name}"

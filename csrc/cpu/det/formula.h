@@ -43,7 +43,7 @@ class FormulaKernel {
   }
 
  private:
-  static constexpr int kCyclesPerTile = 2 * Tile::kReals;
+  static constexpr int kCyclesPerTile = 3 * Tile::kReals * kParts<E>;
   static constexpr size_t kEntryBytes = sizeof(T) * kParts<E>;
 
   struct Consecutive {

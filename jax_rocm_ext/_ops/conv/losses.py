@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from jax_rocm_ext._ops.conv.call import Call
-from jax_rocm_ext._ops.conv.geometry import dilated
+from jax_rocm_ext._ops.conv.geometry import dilated, operand_roles
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +34,8 @@ NO_LIMITS = Limits(0, 0, 0, 0, 0, 0)  # for tests, whose layers are small
 _MANY_TAPS, _POSITIONS_A_TAP = 256, 4
 # With fewer channels than this, XLA is at least so many times slower.
 _XLA_LANES, _SLOWDOWN = 8, 8
+# Without patches to gather, it gets through so many times as much work.
+_PATCH_COST = 4
 # Of the zeros that a longer stride stands for, XLA skips many.
 _MOST_WASTE = 4
 
@@ -58,6 +60,12 @@ def _is_one_group(call: Call) -> bool:
     return call.geometry.groups == 1 and not call.instances
 
 
+def _is_nearly_one_group(call: Call) -> bool:
+    """XLA wastes little between the few instances of a weight gradient that `vmap` makes."""
+    most = _MOST_WASTE if call.result == "weights" else 1
+    return call.geometry.groups == 1 and math.prod(call.instances) <= most
+
+
 def _pairs(call: Call) -> int:
     """Of channels, in all groups."""
     return math.prod(call.sizes("weights")[:2])
@@ -74,9 +82,18 @@ def _suits_xla(call: Call) -> bool:
     return _is_one_group(call) and (is_product or call.dtype == np.float64)
 
 
+def _sums_many_channels(call: Call) -> bool:
+    """XLA's product then fills its vectors, however few channels the result has."""
+    source, _ = operand_roles(call.result)
+    is_product = _is_one_group(call) and call.geometry.rank < 3 and call.result != "weights"
+    return is_product and call.channels(source) >= LIMITS.channels
+
+
 def is_small(call: Call) -> bool:
     work = math.prod(call.instances) * _positions(call) * math.prod(call.shapes["weights"])
-    return work * _waste(call) * (1 if _suits_xla(call) else _SLOWDOWN) < LIMITS.work
+    slowdown = 1 if _suits_xla(call) or _sums_many_channels(call) else _SLOWDOWN
+    gathers_nothing = _is_one_group(call) and _taps(call) == _waste(call) == 1
+    return work * _waste(call) * slowdown < LIMITS.work * (_PATCH_COST if gathers_nothing else 1)
 
 
 def has_few_positions(call: Call) -> bool:
@@ -84,7 +101,7 @@ def has_few_positions(call: Call) -> bool:
     if is_long and _positions(call) < _POSITIONS_A_TAP * _taps(call):
         return True
     uses = _positions(call) * min(_waste(call), _MOST_WASTE)
-    return _is_one_group(call) and uses < LIMITS.positions
+    return _is_nearly_one_group(call) and uses < LIMITS.positions
 
 
 def is_mostly_padding(call: Call) -> bool:
@@ -111,6 +128,6 @@ def is_thin_product(call: Call) -> bool:
 def has_idle_lanes(call: Call) -> bool:
     if call.result == "weights":
         pairs = _pairs(call) * min(_waste(call), _MOST_WASTE)
-        return _is_one_group(call) and pairs < LIMITS.channels
+        return _is_nearly_one_group(call) and pairs < LIMITS.channels
     products = math.prod(call.shapes["weights"]) * _waste(call)
     return _may_be_plain_loops(call) and products < LIMITS.products

@@ -122,8 +122,8 @@ ROUTES: tuple[Route[Call], ...] = (
     ),
     _lost_on_a_cpu(
         "few-positions",
-        f"one group and under {losses.LIMITS.positions} positions, or few channels and hundreds of "
-        "taps with few positions for each",
+        f"one group and under {losses.LIMITS.positions} positions, or few channels and hundreds "
+        "of taps with few positions for each",
         "the weights are used too seldom to repay packing them",
         losses.has_few_positions,
     ),

@@ -105,7 +105,7 @@ ROUTES: tuple[Route[Call], ...] = (
     ),
     Route(
         "widened",
-        "32-bit `det` at n = 2 or 3 of a sum, difference, product, quotient, or a transposition "
+        "32-bit `det` at n = 2 or 3 of elementwise arithmetic, or of a transposition "
         "that the kernel cannot read in place; "
         "in a CPU's loop, it and its gradient for several matrices of up to "
         f"{_MAX_WIDENED_BYTES:,} bytes in all",

@@ -15,6 +15,8 @@ from jax_rocm_ext._ops.det.call import Call, Output
 # is finite, and 2**48 times as large as any that does not.
 _HUGE = 2.0**730
 _ABOVE_ORDINARY_TERMS = 2.0**400
+# Brings any determinant of order 2 that is beyond the range of 32 bits into it.
+_SHIFT = 2.0**175
 
 
 def serves(call: Call) -> bool:
@@ -31,7 +33,12 @@ def factor(call: Call, a: Array) -> list[Array]:
 
     @functools.cache
     def det() -> Array:
-        return polynomials.cross(*entries) if call.order_in(2) else _det_of_three(entries, a.dtype)
+        if call.order_in(3):
+            return _det_of_three(entries, a.dtype)
+        if call.computed or jnp.iscomplexobj(a):
+            return polynomials.cross(*entries)
+        p, q, r, s = polynomials.entries_of(a)
+        return _product(p, s) - _product(q, r)
 
     def result(name: Output) -> Array:
         match name:
@@ -64,14 +71,27 @@ def _converted(x: Array) -> Array:
 def _widened(x: Array) -> Array:
     if jnp.iscomplexobj(x):
         return lax.complex(_widened(x.real), _widened(x.imag))
-    # A subnormal number is the difference of two normal ones, which a conversion does not flush.
-    bits, unit = floats.bits_of(x), 1 << jnp.finfo(x.dtype).nmant
-    is_subnormal = bits & np.iinfo(bits.dtype).max < unit
+    lifted, scale = _lifted(x)
+    return _converted(lifted) * _converted(scale)
+
+
+def _lifted(x: Array) -> tuple[Array, Array]:
+    """Two factors of `x` that a conversion does not flush."""
+    # A subnormal number times 2**24 is the difference of two normal ones.
+    bits, exponent = floats.bits_of(x), 25 << 23
+    is_subnormal = bits & (255 << 23) == 0
     raised, base = (
-        lax.bitcast_convert_type(each | unit, x.dtype) for each in (bits, bits & -(1 << 31))
+        lax.bitcast_convert_type(each | exponent, x.dtype) for each in (bits, bits & -(1 << 31))
     )
-    minuend = _converted(lax.select(is_subnormal, raised, x))
-    return minuend - _converted(lax.select(is_subnormal, base, lax.full_like(x, 0)))
+    scale = lax.select(is_subnormal, lax.full_like(x, 2.0**-24), lax.full_like(x, 1))
+    return lax.select(is_subnormal, raised - base, x), scale
+
+
+@functools.partial(jax.jit, inline=True)
+def _product(x: Array, y: Array) -> Array:
+    """Of real numbers. Conversions are most of the time, and this saves one."""
+    (x, x_scale), (y, y_scale) = _lifted(x), _lifted(y)
+    return _converted(x) * _converted(y) * _converted(x_scale * y_scale)
 
 
 def _det_of_three(entries: list[Array], dtype: np.dtype) -> Array:
@@ -96,10 +116,11 @@ def _capped(x: Array) -> Array:
 
 def _log_of_modulus(x: Array) -> Array:
     """With a logarithm in 32 bits, which is several times as fast as one in 64."""
-    # The mantissa lies around one, so that nothing cancels there. Zero and inf stay as they are.
-    _, exponent = floats.split_normal(abs(x) * np.sqrt(2))
-    mantissa = abs(x) * floats.power_of_two(-jnp.minimum(exponent, 1000), x.dtype)
-    return jnp.log(mantissa.astype(np.float32)) + exponent.astype(np.float32) * float(np.log(2))
+    size, above, below = (abs((x * scale).astype(np.float32)) for scale in (1, 1 / _SHIFT, _SHIFT))
+    is_above, is_below = size > 2.0**125, size < 2.0**-125
+    shift = np.float32(np.log(_SHIFT))
+    log = jnp.log(jnp.where(is_above, above, jnp.where(is_below, below, size)))
+    return log + jnp.where(is_above, shift, jnp.where(is_below, -shift, np.float32(0)))
 
 
 def _inverse_t_of_two(a: Array, det: Array) -> Array:
