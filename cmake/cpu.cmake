@@ -2,17 +2,16 @@
 
 option(JRX_CPU_CHECK "Also build check_cpu, which tests the kernels without Python" OFF)
 
-file(GLOB conv_sources CONFIGURE_DEPENDS "${JRX_SOURCE_DIR}/cpu/conv/*.cc")
-set(shared_sources cofactors.cc dispatch.cc parallel.cc workspace.cc)
-list(TRANSFORM shared_sources PREPEND "${JRX_SOURCE_DIR}/cpu/")
-add_library(jrx_cpu OBJECT ${shared_sources} ${conv_sources})
+file(GLOB shared_sources CONFIGURE_DEPENDS "${JRX_SOURCE_DIR}/cpu/*.cc" "${JRX_SOURCE_DIR}/cpu/*/*.cc")
+set(simd_sources ${shared_sources})
+list(FILTER simd_sources INCLUDE REGEX "/(simd|instruction_set)\\.cc$")
+list(REMOVE_ITEM shared_sources ${simd_sources})
+add_library(jrx_cpu OBJECT ${shared_sources})
 target_link_libraries(jrx_cpu PRIVATE jrx_options)
 set(JRX_CPU_OBJECTS jrx_plan jrx_cpu)
 
 macro(jrx_add_instruction_set name)
-  add_library(jrx_${name} OBJECT "${JRX_SOURCE_DIR}/cpu/operations.cc"
-              "${JRX_SOURCE_DIR}/cpu/det.cc" "${JRX_SOURCE_DIR}/cpu/sum.cc"
-              "${JRX_SOURCE_DIR}/cpu/conv.cc")
+  add_library(jrx_${name} OBJECT ${simd_sources})
   target_compile_definitions(jrx_${name} PRIVATE JRX_ISA=${name} JRX_ISA_NAME="${name}")
   target_compile_options(jrx_${name} PRIVATE -O3 ${ARGN})
   target_link_libraries(jrx_${name} PRIVATE jrx_options)

@@ -1,10 +1,10 @@
 # What the ROCm and CUDA back ends share. Both call their compiler directly, because CMake's own HIP
 # and CUDA languages refuse the toolchains that distributions and wheels provide.
 
-file(GLOB JRX_KERNEL_SOURCES CONFIGURE_DEPENDS "${JRX_SOURCE_DIR}/gpu/*.hip")
+file(GLOB JRX_KERNEL_SOURCES CONFIGURE_DEPENDS "${JRX_SOURCE_DIR}/gpu/*/*.hip")
 # These have no kernel, so they need no pass of the compiler for each AMD target.
-set(JRX_GPU_HOST_SOURCES "${JRX_SOURCE_DIR}/gpu/det.hip" "${JRX_SOURCE_DIR}/gpu/device.cc")
-list(REMOVE_ITEM JRX_KERNEL_SOURCES ${JRX_GPU_HOST_SOURCES})
+file(GLOB JRX_GPU_HOST_SOURCES CONFIGURE_DEPENDS "${JRX_SOURCE_DIR}/gpu/*/launch.cc"
+     "${JRX_SOURCE_DIR}/gpu/runtime/device.cc")
 set(JRX_EXPORTS "${CMAKE_CURRENT_LIST_DIR}/exports.map")
 
 # A setting comes from -D, else from the environment variable of its name, else from its default.
@@ -36,8 +36,9 @@ endfunction()
 function(jrx_add_gpu_sources module)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "COMMAND;SOURCES")
   foreach(source IN LISTS arg_SOURCES)
-    cmake_path(GET source FILENAME name)
-    set(object "${CMAKE_CURRENT_BINARY_DIR}/${module}.${name}.o")
+    cmake_path(RELATIVE_PATH source BASE_DIRECTORY "${JRX_SOURCE_DIR}" OUTPUT_VARIABLE name)
+    string(REPLACE "/" "." flat "${name}")
+    set(object "${CMAKE_CURRENT_BINARY_DIR}/${module}.${flat}.o")
     add_custom_command(
       OUTPUT "${object}"
       COMMAND ${arg_COMMAND} -MD -MF "${object}.d" -c "${source}" -o "${object}"

@@ -42,7 +42,8 @@ add_library(jrx_plan OBJECT ${plan_sources})
 target_link_libraries(jrx_plan PUBLIC jrx_options)
 
 # Only this and the modules see jaxlib's headers, so a change of jaxlib compiles no kernel.
-file(GLOB decode_sources CONFIGURE_DEPENDS "${JRX_SOURCE_DIR}/ffi/*_decode.cc")
+file(GLOB decode_sources CONFIGURE_DEPENDS "${JRX_SOURCE_DIR}/ffi/*.cc")
+list(FILTER decode_sources EXCLUDE REGEX "_module\\.cc$")
 add_library(jrx_decode OBJECT ${decode_sources})
 target_include_directories(jrx_decode SYSTEM PUBLIC "${JRX_JAXLIB_DIR}/include")
 target_link_libraries(jrx_decode PUBLIC jrx_options)

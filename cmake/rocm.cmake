@@ -77,7 +77,7 @@ function(jrx_add_rocm)
                       SOURCES ${JRX_KERNEL_SOURCES})
   jrx_add_gpu_sources(_rocm COMMAND ${compile} ${first_target} --offload-host-only
                       SOURCES ${JRX_GPU_HOST_SOURCES})
-  target_sources(_rocm PRIVATE "${JRX_SOURCE_DIR}/gpu/hip_binding.cc")
+  target_sources(_rocm PRIVATE "${JRX_SOURCE_DIR}/gpu/runtime/hip_binding.cc")
   target_include_directories(_rocm SYSTEM PRIVATE "${root}/include")
   target_compile_definitions(_rocm PRIVATE JRX_GPU_LATE_RUNTIME __HIP_PLATFORM_AMD__)
 endfunction()

@@ -3,7 +3,7 @@
 
 #include "cpu/simd.h"
 #include "numeric/narrow_float.h"
-#include "plan/element.h"
+#include "plan/dtype.h"
 
 namespace jrx::cpu::JRX_ISA {
 

@@ -1,6 +1,6 @@
 #include <atomic>
 
-#include "cpu/kernels.h"
+#include "cpu/dispatch.h"
 
 namespace jrx::cpu {
 
@@ -48,6 +48,12 @@ std::vector<std::string> usable_instruction_sets() {
 }
 
 const InstructionSet& active_instruction_set() { return *active().load(); }
+
+#define JRX_DEFINE_RUN(Name)                                 \
+  void run(const Name##Problem& problem, const Pool& pool) { \
+    active_instruction_set().run##Name(problem, pool);       \
+  }
+JRX_FOR_EACH_OPERATION(JRX_DEFINE_RUN)
 
 Status use_instruction_set(const std::string& name) {
   std::string choices;

@@ -211,7 +211,7 @@ JRX_INLINE void load_columns(const T* rows, int64_t stride, Vec<T>* columns) {
   for (int j = 0; j < kCount; j += kPiece<T>) transpose_pieces(columns + j);
 }
 
-// The reverse of load_columns. Leaves `columns` shuffled.
+// The reverse of load_columns. Microkernels `columns` shuffled.
 template <int kCount, class T>
 JRX_INLINE void store_columns(Vec<T>* columns, T* rows, int64_t stride) {
   JRX_UNROLL

@@ -6,38 +6,33 @@
 //   JRX_GPU_LATE_RUNTIME   optional: no runtime is linked, and Python names one after the import
 
 #include "ffi/module.h"
-#include "gpu/conv.h"
-#include "gpu/det.h"
-#include "gpu/device.h"
-#include "gpu/sum.h"
+#include "gpu/launch.h"
+#include "gpu/runtime/device.h"
 
 #ifdef JRX_GPU_LATE_RUNTIME
-#include "gpu/hip_binding.h"
+#include "gpu/runtime/hip_binding.h"
 #endif
 
 namespace jrx {
 namespace {
 
-template <class Launch, class Problem>
-Status on_this_device(Launch launch, const Problem& problem, void* stream) {
-  gpu::Limits limits;
-  const Status status = gpu::current_limits(limits);
-  return status.ok() ? launch(problem, limits, stream) : status;
-}
-
 struct Gpu {
   using Context = ffi::PlatformStream<void*>;
   static constexpr std::initializer_list<ffi::Traits> kTraits = {ffi::Traits::kCmdBufferCompatible};
+  static constexpr Processors kProcessors = kGpu;
 
-  static Status run(const DetProblem& problem, void* stream) {
-    if (problem.cofactors) return Status::invalid("outputs may name cofactors only on a CPU");
-    return on_this_device(gpu::launch_det, problem, stream);
+  static void prepare_result(ffi::AnyBuffer) {}
+
+  template <class Problem>
+  static Status run(const Problem& problem, void* stream) {
+    gpu::Limits limits;
+    const Status status = gpu::current_limits(limits);
+    return status.ok() ? gpu::enqueue(problem, limits, stream) : status;
   }
-  static Status run(const SumProblem& problem, void* stream) {
-    return on_this_device(gpu::launch_sum, problem, stream);
-  }
-  static Status run(const ConvProblem& problem, void* stream) {
-    return on_this_device(gpu::launch_conv, problem, stream);
+
+  template <class Problem>
+  static int64_t workspace_bytes(const Problem& problem) {
+    return gpu::workspace_bytes(problem);
   }
 };
 
@@ -45,8 +40,6 @@ void define_gpu_backend(nb::module_& module) {
   define_backend<Gpu>(module);
   module.attr("architectures") = nb::tuple(nb::str(JRX_GPU_ARCHITECTURES).attr("split")(","));
   module.def("lds_bytes", &gpu::least_lds_bytes, "The LDS that a block may use on every device.");
-  module.def("max_det_order", &gpu::max_det_order, nb::arg("element_bytes"), nb::arg("lds_bytes"),
-             "The largest n that the determinant kernels take.");
 #ifdef JRX_GPU_TOOLKIT
   module.attr("toolkit_version") = JRX_GPU_TOOLKIT;
 #endif

@@ -91,7 +91,7 @@ struct Evidence {
 
  private:
   JRX_INLINE static void count(Whole& tally, MaskOf<R> holds) {
-    tally = pinned(tally + select(holds, Whole(1), Whole(0)));
+    tally = pinned_vector(tally + select(holds, Whole(1), Whole(0)));
   }
 };
 

@@ -77,8 +77,8 @@ JRX_INLINE MaskOf<R> is_finite(Complex<R> z) {
 }
 
 template <class R>
-JRX_INLINE Complex<R> pinned(Complex<R> z) {
-  return {pinned(z.re), pinned(z.im)};
+JRX_INLINE Complex<R> pinned_vector(Complex<R> z) {
+  return {pinned_vector(z.re), pinned_vector(z.im)};
 }
 
 template <class R>

@@ -82,7 +82,7 @@ class Determinant {
     if (!known_finite) finite = select(infinite, sign_of_infinity(given), given);
     Pivot<E> pivot = absorb(finite);
     if (!known_finite) {
-      infinity_ = pinned(select(infinite, infinity<R>(), infinity_));
+      infinity_ = pinned_vector(select(infinite, infinity<R>(), infinity_));
       pivot.reciprocal = select(infinite, E(0), pivot.reciprocal);
       // Where `divide` multiplies by the pivot, it needs a finite one.
       if constexpr (kIsComplex<E> || !Traits<E>::kFused) pivot.value = given;
@@ -90,7 +90,9 @@ class Determinant {
     return pivot;
   }
 
-  JRX_INLINE void negate_if(Mask odd) { mantissa_ = pinned(select(odd, -mantissa_, mantissa_)); }
+  JRX_INLINE void negate_if(Mask odd) {
+    mantissa_ = pinned_vector(select(odd, -mantissa_, mantissa_));
+  }
 
   // Undoes a balancing that divided the determinant by 2^exponent. Call it after the last pivot.
   //

@@ -101,7 +101,7 @@ JRX_INLINE IfScalar<T> select(bool condition, T yes, T no) {
 // Hides a value's origin, so that comparisons with it are made anew. A wave of 64 has too few
 // scalar registers to keep all their outcomes.
 template <class T>
-JRX_INLINE T unrecognised(T x) {
+JRX_INLINE T opaque_vector(T x) {
 #ifdef __AMDGCN__
   asm("" : "+v"(x));
 #endif
@@ -111,7 +111,7 @@ JRX_INLINE T unrecognised(T x) {
 // The same, and the value is in a vector register by this point. Otherwise AMD's compiler may put
 // off computing it, or hoist that out of a loop, and hold scalar registers in the meantime.
 template <class T>
-JRX_INLINE T pinned(T x) {
+JRX_INLINE T pinned_vector(T x) {
 #ifdef __AMDGCN__
   asm volatile("" : "+v"(x));
 #endif

@@ -34,8 +34,8 @@ struct SmallMatrix {
 template <class E>
 JRX_INLINE void swap_if(MaskOf<E> condition, E& a, E& b) {
   const E old = a;
-  a = pinned(select(condition, b, a));
-  b = pinned(select(condition, old, b));
+  a = pinned_vector(select(condition, b, a));
+  b = pinned_vector(select(condition, old, b));
 }
 
 template <class E, int N>
@@ -163,7 +163,7 @@ JRX_INLINE Determinant<E> eliminate(SmallMatrix<E, N>& a, RealOf<E>* weights, Ca
       JRX_UNROLL
       for (int j = 1; j < N; ++j) {
         if (j <= k) continue;
-        const MaskOf<E> chosen = unrecognised(sources[k]) == Whole(j);
+        const MaskOf<E> chosen = opaque_vector(sources[k]) == Whole(j);
         JRX_UNROLL
         for (int i = 0; i < N; ++i) swap_if(chosen, a(i, k), a(i, j));
       }

@@ -1,32 +1,30 @@
 // Counts the calls that each kernel has served, so that a test can prove which one ran.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <string>
 
 namespace jrx {
 
-enum class Kernel {
-  kDetFormula,    // CPU: `det` alone at orders 2 and 3
-  kDetRegisters,  // a matrix a SIMD lane or GPU thread, held in registers
-  kDetLanes,      // CPU: a matrix a SIMD lane, held in cache
-  kDetBlocked,    // CPU: vectors run along the rows of one matrix
-  kDetComplete,   // CPU: complete pivoting, for the cofactors of a singular matrix
-  kDetRows,       // GPU: a row a lane
-  kDetLds,        // GPU: a block a matrix
-  kSum,
-  kConvWide,       // CPU: lanes run along the result's channels, within a group
-  kConvThin,       // CPU: lanes run along the channels that are summed
-  kConvGrouped,    // CPU: a vector holds several small groups
-  kConvDepthwise,  // CPU: a lane is a group
-  kConvDirect,     // GPU: operands come straight from memory
-  kConvTiled,      // GPU: an implicit matrix product, tiled in LDS
-  kCount,
+enum Processors { kCpu = 1, kGpu = 2, kCpuAndGpu = kCpu | kGpu };
+
+struct KernelEntry {
+  const char* name;
+  Processors runs_on;
 };
 
-void count_call(Kernel kernel);
+// `Kernel` is an operation's enum, which ends in kCount.
+template <class Kernel>
+inline std::atomic<int64_t> calls_served[static_cast<int>(Kernel::kCount)]{};
 
-std::map<std::string, int64_t> kernel_calls();
+template <class Kernel>
+__attribute__((always_inline)) inline void count_call(Kernel kernel) {
+  calls_served<Kernel>[static_cast<int>(kernel)].fetch_add(1, std::memory_order_relaxed);
+}
+
+// Of every kernel that runs there.
+std::map<std::string, int64_t> kernel_calls(Processors processors);
 
 }  // namespace jrx

@@ -10,11 +10,23 @@
 
 #include <cstdint>
 
-#include "plan/element.h"
+#include "plan/census.h"
+#include "plan/dtype.h"
 #include "plan/rounding.h"
-#include "plan/type_tag.h"
 
 namespace jrx {
+
+enum class ConvKernel { kWide, kThin, kGrouped, kDepthwise, kDirect, kTiled, kLarge, kCount };
+
+inline constexpr KernelEntry kConvKernels[] = {
+    {"conv_wide", kCpu},       // lanes run along the result's channels, within a group
+    {"conv_thin", kCpu},       // lanes run along the channels that are summed
+    {"conv_grouped", kCpu},    // a vector holds several small groups
+    {"conv_depthwise", kCpu},  // a lane is a group
+    {"conv_direct", kGpu},     // operands come straight from memory
+    {"conv_tiled", kGpu},      // an implicit matrix product, tiled in LDS
+    {"conv_large", kGpu},      // every index has 64 bits
+};
 
 enum class Role { kCoarse, kFine, kWeights };
 
@@ -40,8 +52,8 @@ struct Activations {
 // problems, one after the other.
 struct ConvProblem {
   Role result_role = Role::kFine;
-  Element element = Element::kF32;  // of the operands: a float of any width
-  int result_bytes = 4;  // a 16-bit float is summed in float32 and stored in 2 or 4 bytes
+  Dtype dtype = Dtype::kF32;  // of the operands: a float of any width
+  int result_bytes = 4;       // a 16-bit float is summed in float32 and stored in 2 or 4 bytes
 
   int64_t instances = 1, groups = 1;
   ConvAxis axes[kConvAxes];
@@ -57,15 +69,6 @@ struct ConvProblem {
 
   constexpr const void* operand(Role role) const { return operands[static_cast<int>(role)]; }
 };
-
-// Calls visit(TypeTag<Stored>{}, TypeTag<Accumulator>{}).
-template <class Visit>
-auto visit_floats(Element element, const Visit& visit) {
-  if (element == Element::kF16) return visit(TypeTag<Half>{}, TypeTag<float>{});
-  if (element == Element::kBF16) return visit(TypeTag<Bfloat>{}, TypeTag<float>{});
-  if (element == Element::kF32) return visit(TypeTag<float>{}, TypeTag<float>{});
-  return visit(TypeTag<double>{}, TypeTag<double>{});
-}
 
 // The elements of one axis of a target that the same taps reach. For q < positions and j < taps,
 //

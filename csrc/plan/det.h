@@ -3,29 +3,22 @@
 
 #include <cstdint>
 
-#include "plan/type_tag.h"
+#include "plan/census.h"
+#include "plan/dtype.h"
 
 namespace jrx {
 
-enum class Dtype { kF32, kF64, kC64, kC128 };
+enum class DetKernel { kFormula, kRegisters, kLanes, kBlocked, kComplete, kRows, kLds, kCount };
 
-constexpr bool is_complex(Dtype dtype) { return dtype == Dtype::kC64 || dtype == Dtype::kC128; }
-
-constexpr int size_of(Dtype dtype) {
-  return dtype == Dtype::kF32 ? 4 : dtype == Dtype::kC128 ? 16 : 8;
-}
-
-template <class R>
-struct Complex;
-
-// Calls visit(TypeTag<E>{}) with the element type that `dtype` names.
-template <class Visit>
-auto visit_dtype(Dtype dtype, const Visit& visit) {
-  if (dtype == Dtype::kF32) return visit(TypeTag<float>{});
-  if (dtype == Dtype::kF64) return visit(TypeTag<double>{});
-  if (dtype == Dtype::kC64) return visit(TypeTag<Complex<float>>{});
-  return visit(TypeTag<Complex<double>>{});
-}
+inline constexpr KernelEntry kDetKernels[] = {
+    {"det_formula", kCpu},          // `det` alone at orders 2 and 3
+    {"det_registers", kCpuAndGpu},  // a matrix a SIMD lane or GPU thread, held in registers
+    {"det_lanes", kCpu},            // a matrix a SIMD lane, held in cache
+    {"det_blocked", kCpu},          // vectors run along the rows of one matrix
+    {"det_complete", kCpu},         // complete pivoting, for the cofactors of a singular matrix
+    {"det_rows", kGpu},             // a row a lane
+    {"det_lds", kGpu},              // a block a matrix
+};
 
 // Keeps every offset within one matrix, padding included, below 2^31 elements.
 constexpr int kMaxOrder = 1 << 15;

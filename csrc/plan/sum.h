@@ -6,11 +6,16 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
-#include "plan/element.h"
-#include "plan/type_tag.h"
+#include "plan/census.h"
+#include "plan/dtype.h"
 
 namespace jrx {
+
+enum class SumKernel { kTiles, kCount };
+
+inline constexpr KernelEntry kSumKernels[] = {{"sum", kCpuAndGpu}};
 
 // An array as [outer][far][middle][near][inner], summed over `far` and `near`.
 struct SumShape {
@@ -22,7 +27,7 @@ struct SumShape {
 
 struct SumProblem {
   SumShape shape;
-  Element element = Element::kF32;
+  Dtype dtype = Dtype::kF32;  // never complex: such a number counts as two reals
   // A 16-bit float is summed in float32 and stored in 2 or 4 bytes. Integers wrap at 4 or 8 bytes.
   int result_bytes = 4;
   const void* operand = nullptr;
@@ -31,33 +36,28 @@ struct SumProblem {
   int64_t workspace_bytes = 0;
 };
 
-// Calls visit(TypeTag<Input>{}, TypeTag<Accumulator>{}).
+// Calls visit(TypeTag<Input>{}, TypeTag<Accumulator>{}). The sign of an integer matters only if it
+// is widened, so one that has its accumulator's size is read as that.
 template <class Visit>
 auto visit_types(const SumProblem& problem, const Visit& visit) {
+  if (is_real_float(problem.dtype)) return visit_floats(problem.dtype, visit);
   const auto integer = [&](auto input) {
-    return problem.result_bytes == 8 ? visit(input, TypeTag<uint64_t>{})
-                                     : visit(input, TypeTag<uint32_t>{});
+    if (problem.result_bytes == 8) return visit(input, TypeTag<uint64_t>{});
+    using In = typename decltype(input)::Type;
+    return visit(TypeTag<std::conditional_t<sizeof(In) == 4, uint32_t, In>>{}, TypeTag<uint32_t>{});
   };
-  switch (problem.element) {
-    case Element::kF16:
-      return visit(TypeTag<Half>{}, TypeTag<float>{});
-    case Element::kBF16:
-      return visit(TypeTag<Bfloat>{}, TypeTag<float>{});
-    case Element::kF32:
-      return visit(TypeTag<float>{}, TypeTag<float>{});
-    case Element::kF64:
-      return visit(TypeTag<double>{}, TypeTag<double>{});
-    case Element::kI8:
+  switch (problem.dtype) {
+    case Dtype::kI8:
       return integer(TypeTag<int8_t>{});
-    case Element::kU8:
+    case Dtype::kU8:
       return integer(TypeTag<uint8_t>{});
-    case Element::kI16:
+    case Dtype::kI16:
       return integer(TypeTag<int16_t>{});
-    case Element::kU16:
+    case Dtype::kU16:
       return integer(TypeTag<uint16_t>{});
-    case Element::kI32:
+    case Dtype::kI32:
       return integer(TypeTag<int32_t>{});
-    case Element::kU32:
+    case Dtype::kU32:
       return integer(TypeTag<uint32_t>{});
     default:
       return visit(TypeTag<uint64_t>{}, TypeTag<uint64_t>{});
@@ -109,7 +109,7 @@ struct SumPlan {
     return {count * split / splits, count * (split + 1) / splits};
   }
 
-  constexpr SumTile tile(int64_t item) const {
+  __attribute__((always_inline)) constexpr SumTile tile(int64_t item) const {
     const int64_t index = splits == 1 ? item : item / splits, split = item - index * splits;
     const int64_t slab = outer == 1 ? 0 : index / tiles_per_outer;
     const int64_t first = (index - slab * tiles_per_outer) * groups_per_tile;
@@ -130,7 +130,7 @@ struct SumPlan {
 // For a shape with no empty axis. The parts of a split sum take up to `max_parts` accumulators.
 SumPlan plan_sum(SumShape shape, const SumTuning& tuning, int64_t max_parts);
 
-// The second pass of a split sum, whose operand holds accumulators whatever `element` says.
+// The second pass of a split sum, whose operand holds accumulators whatever `dtype` says.
 SumProblem sum_of_parts(const SumProblem& problem, const SumPlan& plan, const void* parts);
 
 }  // namespace jrx

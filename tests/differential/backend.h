@@ -20,7 +20,6 @@ class Device {
 
   virtual std::string settings() const = 0;
   virtual int max_order(Dtype dtype) const = 0;
-  virtual bool is_cpu() const { return false; }  // which alone has cofactors and interleaving
 
   // Each returns a buffer of the array's exact size, which may be aligned only to its element.
   virtual const void* operand(const Array& array) = 0;
@@ -33,8 +32,8 @@ class Device {
 };
 
 struct Backend {
-  std::vector<std::string> targets;          // instruction sets, or widths of wave
-  std::vector<std::string> foreign_kernels;  // all others in the census must be reached
+  std::vector<std::string> targets;  // instruction sets, or widths of wave
+  Processors processors;             // all of whose kernels must be reached
   bool flushes_subnormals;
   double large_share;  // of the work in a large case on a CPU
 

@@ -92,7 +92,7 @@ void check_conv(Case& trial) {
   if (terms.wants_specials()) exposed = plant_special(geometry, first, random);
 
   FloatArray result(terms.result_format(), geometry.elements(problem.result_role));
-  problem.element = terms.element();
+  problem.dtype = terms.dtype();
   problem.result_bytes = result.format().bytes;
   problem.operands[int(first.role)] = trial.device->operand(first.values);
   problem.operands[int(second.role)] = trial.device->operand(second.values);

@@ -79,7 +79,7 @@ DetProblem draw_problem(Case& trial) {
                                                      : random.between(1, 1 + most_batch);
   if (random.one_in(100)) problem.batch = 0;
   problem.transposed = random.one_in(2);
-  problem.cofactors = trial.device->is_cpu() && problem.n <= 72 && random.one_in(2);
+  problem.cofactors = backend().processors == kCpu && problem.n <= 72 && random.one_in(2);
   return problem;
 }
 
@@ -107,7 +107,8 @@ class Batch {
     problem_.transposed &= wants(kInverse);
     problem_.cofactors &= problem_.transposed;
     const bool is_formula = wanted_ == 1 << kDet && (problem_.n == 2 || problem_.n == 3);
-    if (is_formula && problem_.batch > 0 && trial.device->is_cpu() && trial.random.one_in(2)) {
+    if (is_formula && problem_.batch > 0 && backend().processors == kCpu &&
+        trial.random.one_in(2)) {
       problem_.interleaved = draw_divisor(trial.random, problem_.batch);
     }
     trial.describe(description());

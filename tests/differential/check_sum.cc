@@ -9,17 +9,17 @@ namespace jrx::differential {
 namespace {
 
 struct Integers {
-  Element element;
+  Dtype dtype;
   const char* name;
   int bytes;
   bool is_signed;
 };
 
 constexpr Integers kIntegers[] = {
-    {Element::kI8, "int8", 1, true},   {Element::kU8, "uint8", 1, false},
-    {Element::kI16, "int16", 2, true}, {Element::kU16, "uint16", 2, false},
-    {Element::kI32, "int32", 4, true}, {Element::kU32, "uint32", 4, false},
-    {Element::kI64, "int64", 8, true}};
+    {Dtype::kI8, "int8", 1, true},   {Dtype::kU8, "uint8", 1, false},
+    {Dtype::kI16, "int16", 2, true}, {Dtype::kU16, "uint16", 2, false},
+    {Dtype::kI32, "int32", 4, true}, {Dtype::kU32, "uint32", 4, false},
+    {Dtype::kI64, "int64", 8, true}};
 
 // Often a power of two or its neighbour, where the kernels change their ways.
 int64_t draw_length(Random& random, double most, bool takes_the_rest) {
@@ -80,7 +80,7 @@ void check_floats(Case& trial, SumShape shape) {
     const int64_t index = random.below(operand.size());
     operand.set(index, Terms::draw_special(random));
   }
-  run(trial, {shape, terms.element(), result.format().bytes}, terms.description(), operand, result);
+  run(trial, {shape, terms.dtype(), result.format().bytes}, terms.description(), operand, result);
 
   std::vector<Total> totals(shape.outputs());
   for_each_term(shape, [&](int64_t output, int64_t term) { totals[output].add(operand[term]); });
@@ -103,7 +103,7 @@ void check_integers(Case& trial, const SumShape& shape) {
   Array operand(shape.elements(), type.bytes), result(shape.outputs(), result_bytes);
   const int constant = random.one_in(4) ? random.one_of({0x7f, 0x80, 0xff}) : 0;
   for (unsigned char& byte : operand.bytes) byte = constant ? constant : random.bits();
-  run(trial, {shape, type.element, result_bytes}, text("%s to %d bytes", type.name, result_bytes),
+  run(trial, {shape, type.dtype, result_bytes}, text("%s to %d bytes", type.name, result_bytes),
       operand, result);
 
   std::vector<uint64_t> totals(shape.outputs());

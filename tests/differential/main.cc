@@ -36,7 +36,7 @@ class Run {
       : family_(family), target_(target), options_(options), next_(options.first) {}
 
   int count_failures() {
-    const Census before = kernel_calls();
+    const Census before = kernel_calls(backend().processors);
     std::vector<std::thread> callers;
     for (int i = 1; i < options_.callers; ++i) callers.emplace_back([this] { take_cases(); });
     take_cases();
@@ -71,12 +71,9 @@ class Run {
   }
 
   void report_census(const Census& before) {
-    const std::vector<std::string>& foreign = backend().foreign_kernels;
     std::string counts;
-    for (const auto& [kernel, total] : kernel_calls()) {
-      if (kernel.find(family_.name) != 0 || std::count(foreign.begin(), foreign.end(), kernel)) {
-        continue;
-      }
+    for (const auto& [kernel, total] : kernel_calls(backend().processors)) {
+      if (kernel.find(family_.name) != 0) continue;
       const int64_t calls = total - before.at(kernel);
       counts += text(" %s %ld", kernel.c_str(), calls);
       if (calls > 0 || options_.cases < kCasesToReachAll) continue;

@@ -8,18 +8,17 @@
 namespace jrx::differential {
 namespace {
 
-const Floats& format_of(Element element) {
-  if (element == Element::kF16) return kFloat16;
-  if (element == Element::kBF16) return kBfloat16;
-  return element == Element::kF32 ? kFloat32 : kFloat64;
+const Floats& format_of(Dtype dtype) {
+  if (dtype == Dtype::kF16) return kFloat16;
+  if (dtype == Dtype::kBF16) return kBfloat16;
+  return dtype == Dtype::kF32 ? kFloat32 : kFloat64;
 }
 
 }  // namespace
 
 Terms::Terms(Random& random, int64_t count)
-    : element_(random.one_of(
-          {Element::kF16, Element::kBF16, Element::kF32, Element::kF32, Element::kF64})),
-      operand_(format_of(element_)),
+    : dtype_(random.one_of({Dtype::kF16, Dtype::kBF16, Dtype::kF32, Dtype::kF32, Dtype::kF64})),
+      operand_(format_of(dtype_)),
       accumulator_(operand_.bytes == 2 ? kFloat32 : operand_),
       result_(random.one_in(2) ? operand_ : accumulator_),
       kind_(random.one_in(3) ? Kind::kWhole : Kind(random.between(0, int(Kind::kSpecial)))) {

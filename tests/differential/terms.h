@@ -5,7 +5,7 @@
 #include <string>
 
 #include "array.h"
-#include "plan/element.h"
+#include "plan/dtype.h"
 #include "random.h"
 
 namespace jrx::differential {
@@ -24,7 +24,7 @@ class Terms {
   // Draws the types and the kind of values. No total has more than `count` terms.
   Terms(Random& random, int64_t count);
 
-  Element element() const { return element_; }
+  Dtype dtype() const { return dtype_; }
   const Floats& operand_format() const { return operand_; }
   const Floats& result_format() const { return result_; }
   std::string description() const;
@@ -46,7 +46,7 @@ class Terms {
   double draw_mantissa(Random& random) const;
   void draw_exponents(Random& random, int64_t count);
 
-  Element element_;
+  Dtype dtype_;
   Floats operand_, accumulator_, result_;
   Kind kind_;
   int least_exponent_ = 0, most_exponent_ = 0;

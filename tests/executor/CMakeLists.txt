@@ -27,7 +27,8 @@ target_link_libraries(runtime PRIVATE jrx_options)
 target_compile_options(runtime PRIVATE -O2 -gline-tables-only)
 
 set(launcher "${PROJECT_SOURCE_DIR}/compile-kernel")
-file(GLOB kernel_sources CONFIGURE_DEPENDS "${JRX_SOURCE_DIR}/gpu/*.hip" specimens.hip)
+file(GLOB kernel_sources CONFIGURE_DEPENDS "${JRX_SOURCE_DIR}/gpu/*/*.hip"
+     "${JRX_SOURCE_DIR}/gpu/*/launch.cc" specimens.hip)
 set_source_files_properties(${kernel_sources} PROPERTIES LANGUAGE CXX OBJECT_DEPENDS "${launcher}")
 add_library(kernels OBJECT ${kernel_sources})
 set_target_properties(kernels PROPERTIES CXX_COMPILER_LAUNCHER "${launcher}")
@@ -46,7 +47,7 @@ target_compile_options(kernels PRIVATE -O1 ${SANITIZE}
   -Wno-pass-failed)
 
 nanobind_add_module(_gpu NB_SUPPRESS_WARNINGS NOMINSIZE NOSTRIP
-  controls.cc "${JRX_SOURCE_DIR}/ffi/gpu_module.cc" "${JRX_SOURCE_DIR}/gpu/device.cc")
+  controls.cc "${JRX_SOURCE_DIR}/ffi/gpu_module.cc" "${JRX_SOURCE_DIR}/gpu/runtime/device.cc")
 jrx_compile_nanobind_in_one_piece(_gpu)
 target_compile_definitions(_gpu PRIVATE JRX_GPU_MODULE=_gpu JRX_GPU_ARCHITECTURES="host")
 target_compile_options(_gpu PRIVATE ${SANITIZE})

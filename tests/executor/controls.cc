@@ -6,7 +6,7 @@
 #include <stdexcept>
 #include <vector>
 
-#include "gpu/limits.h"
+#include "gpu/runtime/limits.h"
 #include "plan/divider.h"
 #include "runtime/device.h"
 #include "runtime/global_memory.h"

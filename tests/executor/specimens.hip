@@ -3,7 +3,8 @@
 #include <string>
 #include <utility>
 
-#include "gpu/vendor.h"
+#include "gpu/runtime/api.h"
+#include "gpu/wave/shuffle.h"
 
 namespace executor {
 namespace {
@@ -38,7 +39,7 @@ __global__ void read_at(Specimen s) { s.output[global_index()] = s.input[s.param
 __global__ void write_at(Specimen s) { s.output[s.parameter] = 0; }
 __global__ void write_operand(Specimen s) { *const_cast<int*>(s.input) = 0; }
 
-// Leaves a value behind for the next block to find.
+// Microkernels a value behind for the next block to find.
 __global__ void read_lds_at(Specimen s) {
   s.output[global_index()] = std::exchange(lds_integers()[s.parameter], 0);
 }

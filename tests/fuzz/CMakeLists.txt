@@ -18,18 +18,20 @@ add_compile_definitions(JRX_ISA=fuzzed JRX_ISA_NAME="fuzzed" _GLIBCXX_ASSERTIONS
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Werror -gline-tables-only ${SANITIZE})
 
 # The inner loops of one instruction set. They are checked, but do not guide the search.
-add_library(loops OBJECT "${csrc}/cpu/operations.cc" "${csrc}/cpu/sum.cc" "${csrc}/cpu/conv.cc")
+add_library(loops OBJECT "${csrc}/cpu/instruction_set.cc" "${csrc}/cpu/sum/simd.cc"
+            "${csrc}/cpu/conv/simd.cc")
 target_compile_options(loops PRIVATE -O1 "SHELL:-mllvm -unroll-count=1" -Wno-pass-failed)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   target_compile_options(loops PRIVATE -mavx2 -mfma)
 endif()
 
 # The GPU's kernels never run, so they are not worth optimising.
-set(launchers "${csrc}/gpu/sum.hip" "${csrc}/gpu/conv.hip")
+set(launchers "${csrc}/gpu/sum/launch.hip" "${csrc}/gpu/conv/launch.hip")
 set_source_files_properties(${launchers} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "-O0;-xc++")
 
-file(GLOB sources CONFIGURE_DEPENDS *.cc "${csrc}/ffi/*_decode.cc" "${csrc}/plan/*.cc"
+file(GLOB sources CONFIGURE_DEPENDS *.cc "${csrc}/ffi/*.cc" "${csrc}/plan/*.cc"
      "${csrc}/cpu/conv/*.cc")
+list(FILTER sources EXCLUDE REGEX "(_module|/simd)\\.cc$")
 add_executable(fuzz ${sources} ${launchers} "${csrc}/cpu/dispatch.cc" "${csrc}/cpu/parallel.cc"
                "${csrc}/cpu/workspace.cc")
 target_compile_options(fuzz PRIVATE -O1 -fsanitize=fuzzer)

@@ -6,11 +6,15 @@
 #include "arrays.h"
 #include "cpu/conv/run.h"
 #include "cpu/conv/schedule.h"
-#include "cpu/kernels.h"
+#include "cpu/dispatch.h"
 #include "devices.h"
-#include "ffi/conv_decode.h"
-#include "gpu/conv.h"
+#include "ffi/conv.h"
+#include "gpu/launch.h"
 #include "targets.h"
+
+namespace jrx::cpu::JRX_ISA {
+conv::Microkernels microkernels_for(const ConvProblem& problem);
+}
 
 namespace fuzz {
 namespace {
@@ -197,10 +201,11 @@ void check_phase(Input& input, const ConvAxis& given, const GatherAxis& axis, Ro
 
 // What a CPU keeps besides the arrays is bounded by the weights, however far the strides reach.
 void check_schedule(const ConvProblem& p, const Gather& gather, const cpu::Pool& pool) {
-  const auto leaves = cpu::active_instruction_set().conv_leaves(p.element, p.result_bytes);
-  const cpu::conv::Schedule schedule(p, gather, leaves, p.result_role == Role::kWeights, pool);
+  const auto microkernels = cpu::JRX_ISA::microkernels_for(p);
+  const cpu::conv::Schedule schedule(p, gather, microkernels, p.result_role == Role::kWeights,
+                                     pool);
   REQUIRE(schedule.workers >= 1 && schedule.workers <= pool.threads && schedule.parts >= 1);
-  REQUIRE(schedule.desk_bytes() <= static_cast<size_t>((5 << 20) + 512 * gather.weights_size()));
+  REQUIRE(schedule.scratch_bytes() <= static_cast<size_t>((5 << 20) + 512 * gather.weights_size()));
 }
 
 void check_plans(Input& input, const ConvProblem& p, const std::array<Array*, 3>& by_role) {
@@ -215,8 +220,8 @@ void check_plans(Input& input, const ConvProblem& p, const std::array<Array*, 3>
       check_schedule(p, gather, any_pool(input));
     }
   }
-  launch_on_any_gpu(input,
-                    [&](const gpu::Limits& limits) { return launch_conv(p, limits, nullptr); });
+  REQUIRE(gpu::workspace_bytes(p) % p.instances == 0);
+  launch_on_any_gpu(input, [&](const gpu::Limits& limits) { return enqueue(p, limits, nullptr); });
 }
 
 Status decode(Input& input, const Layer& layer, int result, const std::array<Array*, 3>& by_role,
@@ -226,7 +231,7 @@ Status decode(Input& input, const Layer& layer, int result, const std::array<Arr
   const Numbers dilations = spoiled(layer.each(&ConvAxis::dilation));
   const Numbers padding = spoiled(layer.each(&ConvAxis::padding));
   const char* const names[] = {"coarse", "fine", "weights", ""};
-  return decode_conv(
+  return ConvTarget::decode(
       problem, by_role[result == kCoarse ? kFine : kCoarse]->buffer(),
       by_role[result == kWeights ? kFine : kWeights]->buffer(), by_role[result]->buffer(),
       workspace.buffer(),
@@ -267,7 +272,7 @@ void fuzz_conv(Input& input) {
     values[role] =
         role == result ? std::vector<int>(by_role[role]->elements()) : by_role[role]->fill(role);
   }
-  cpu::run_conv(p, any_pool(input));
+  cpu::run(p, any_pool(input));
   if (input.is_spoiled()) return;  // the call may be valid, but is not this layer
   add_by_definition(layer, p.instances, result, values);
   REQUIRE(by_role[result]->holds(values[result]));

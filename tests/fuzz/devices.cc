@@ -2,7 +2,7 @@
 
 #include <hip/hip_runtime.h>
 
-#include "cpu/operations.h"
+#include "cpu/dispatch.h"
 
 namespace fuzz {
 namespace {
@@ -50,4 +50,6 @@ int warpSize;
 void executor::barrier() { std::abort(); }
 uint64_t executor::read_lane(uint64_t, int, int) { std::abort(); }
 bool executor::vote(bool) { std::abort(); }
-void jrx::cpu::JRX_ISA::run_det(const DetProblem&, const Pool&) { std::abort(); }
+namespace jrx::cpu::JRX_ISA {
+void run(const DetProblem&, const Pool&) { std::abort(); }
+}  // namespace jrx::cpu::JRX_ISA

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "cpu/parallel.h"
-#include "gpu/limits.h"
+#include "gpu/runtime/limits.h"
 #include "input.h"
 #include "plan/status.h"
 

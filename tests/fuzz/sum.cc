@@ -2,10 +2,10 @@
 #include <algorithm>
 
 #include "arrays.h"
-#include "cpu/kernels.h"
+#include "cpu/dispatch.h"
 #include "devices.h"
-#include "ffi/sum_decode.h"
-#include "gpu/sum.h"
+#include "ffi/sum.h"
+#include "gpu/launch.h"
 #include "targets.h"
 
 namespace fuzz {
@@ -113,7 +113,8 @@ void fuzz_sum(Input& input) {
   const Array& workspace = arrays.add_workspace();
   const bool is_backed = arrays.place();
   SumProblem p;
-  const Status status = decode_sum(p, operand.buffer(), result.buffer(), workspace.buffer(), axes);
+  const Status status =
+      SumTarget::decode(p, operand.buffer(), result.buffer(), workspace.buffer(), axes);
   if (!arrays.judge(status, fits_one_call(shape, axes))) return;
   ++sums.accepted;
 
@@ -121,12 +122,11 @@ void fuzz_sum(Input& input) {
   REQUIRE(p.shape.outputs() * p.result_bytes == result.bytes());
   REQUIRE(workspace.type == ffi::U8 && p.workspace_bytes == workspace.elements());
   check_plan(input, p.shape);
-  launch_on_any_gpu(input,
-                    [&](const gpu::Limits& limits) { return launch_sum(p, limits, nullptr); });
+  launch_on_any_gpu(input, [&](const gpu::Limits& limits) { return enqueue(p, limits, nullptr); });
   if (!is_backed) return;
 
   const std::vector<int> terms = operand.fill(0);
-  cpu::active_instruction_set().sum(p, any_pool(input));
+  cpu::run(p, any_pool(input));
   Numbers in_reals = operand.shape;
   in_reals.push_back(operand.type == ffi::ToReal(operand.type) ? 1 : 2);
   REQUIRE(result.holds(by_definition(terms, in_reals, axes)));

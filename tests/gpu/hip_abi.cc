@@ -4,7 +4,7 @@
 
 #include <cstddef>
 
-#include "gpu/hip_binding.cc"
+#include "gpu/runtime/hip_binding.cc"
 
 static_assert(hipSuccess == 0);
 static_assert(hipErrorNoDevice == 100);

@@ -22,7 +22,7 @@ namespace {
 constexpr unsigned kFlushBits = 0x8040, kExceptionFlags = 0x3f;
 constexpr int kThreads = 4;
 
-XLA_FFI_Handler* handlers[3];
+XLA_FFI_Handler* handlers[4];
 std::atomic<const XLA_FFI_Api*> xla;
 thread_local bool is_in_handler = false;
 
@@ -97,7 +97,7 @@ void* allocate(size_t bytes, size_t alignment) {
 }  // namespace
 
 extern "C" XLA_FFI_Handler* probed(XLA_FFI_Handler* handler, int slot) {
-  XLA_FFI_Handler* const wrappers[] = {call<0>, call<1>, call<2>};
+  XLA_FFI_Handler* const wrappers[] = {call<0>, call<1>, call<2>, call<3>};
   handlers[slot] = handler;
   return wrappers[slot];
 }

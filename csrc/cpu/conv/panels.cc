@@ -28,38 +28,40 @@ double taps_in_phase(const Gather& gather) {
   return taps;
 }
 
-Costed cheapest_form(const Gather& gather, const Leaves& leaves, bool for_weights) {
+Costed cheapest_form(const Gather& gather, const Microkernels& microkernels, bool for_weights) {
   const int64_t sources = gather.source.channels, columns = gather.target.channels;
   const auto cycles = [](int64_t vectors) {
     return vectors == 1 ? kOneVectorCycles : kWideCycles * vectors;
   };
-  Costed best{Form::kWide, cycles(divide_up(columns, leaves.lanes)) * sources * gather.groups};
+  Costed best{Form::kWide,
+              cycles(divide_up(columns, microkernels.lanes)) * sources * gather.groups};
   const auto consider = [&](Form form, double cost) {
     if (cost < best.cycles) best = {form, cost};
   };
-  if (const int64_t together = groups_in_vector(gather, leaves.lanes); together > 1) {
+  if (const int64_t together = groups_in_vector(gather, microkernels.lanes); together > 1) {
     const double vectors = divide_up(gather.groups, together);
     if (sources == 1 && columns == 1) consider(Form::kDepthwise, kOneVectorCycles * vectors);
     consider(Form::kGrouped, kPickingCycles * sources * vectors);
   }
-  if (!for_weights && columns < leaves.lanes) {
+  if (!for_weights && columns < microkernels.lanes) {
     const double taps = taps_in_phase(gather);
-    const double summing = cycles(columns) * divide_up(sources, leaves.lanes);
+    const double summing = cycles(columns) * divide_up(sources, microkernels.lanes);
     consider(Form::kThin, (summing + kCollapseCycles * columns / taps) * gather.groups);
   }
   return best;
 }
 
-Panels::Panels(const Gather& gather, const Leaves& leaves, Form form, int64_t columns,
+Panels::Panels(const Gather& gather, const Microkernels& microkernels, Form form, int64_t columns,
                int64_t depth)
-    : gather_(&gather), leaves_(&leaves), form_(form) {
+    : gather_(&gather), microkernels_(&microkernels), form_(form) {
   const int64_t sources = gather.source.channels;
-  const int64_t even = divide_up(sources, divide_up(sources, round_up(depth, leaves.lanes)));
-  depth_ = even == sources ? round_up(sources, term_channels()) : round_up(even, leaves.lanes);
+  const int64_t even = divide_up(sources, divide_up(sources, round_up(depth, microkernels.lanes)));
+  depth_ =
+      even == sources ? round_up(sources, term_channels()) : round_up(even, microkernels.lanes);
   chunks_ = divide_up(sources, depth_);
 
   cut_strips();
-  const int64_t vectors = strips_[0].vectors, width = vectors * leaves.lanes;
+  const int64_t vectors = strips_[0].vectors, width = vectors * microkernels.lanes;
   if (form == Form::kThin) {
     layout_ = {0, depth_, 1, gather.taps * depth_};
     panel_size_ = vectors * layout_.column;
@@ -78,15 +80,15 @@ void Panels::cut_strips() {
     strips_.push_back({0, 0, 0, int(extent.groups * extent.columns), int(vectors)});
   };
   if (is_of_groups(form_)) {
-    const int64_t together = groups_in_vector(*gather_, leaves_->lanes);
+    const int64_t together = groups_in_vector(*gather_, microkernels_->lanes);
     for (int64_t group = 0; group < groups; group += together) {
       add({group, std::min(together, groups - group), 0, columns}, 1);
     }
     return;
   }
   // The columns of a thin strip take a vector each, and end up in the lanes of one.
-  const int64_t unit = form_ == Form::kThin ? 1 : leaves_->lanes;
-  const int64_t most = std::min<int64_t>(leaves_->max_vectors, unit * leaves_->lanes);
+  const int64_t unit = form_ == Form::kThin ? 1 : microkernels_->lanes;
+  const int64_t most = std::min<int64_t>(microkernels_->max_vectors, unit * microkernels_->lanes);
   for (int64_t group = 0; group < groups; ++group) {
     for (int64_t first = 0; first < columns;) {
       const int64_t left = divide_up(columns - first, unit);
@@ -151,7 +153,7 @@ void Panels::locate(int64_t index, const Visit& visit) const {
 }
 
 void Panels::pack(int64_t index, const void* weights, void* panel) const {
-  const Copier& load = leaves_->load;
+  const Copier& load = microkernels_->load;
   // A thin product adds up every lane. In the others, what lies past the columns is never stored.
   if (form_ == Form::kThin) std::memset(panel, 0, bytes());
   locate(index, [&](Strided sizes, Strided packed, Strided given, int64_t offset) {
@@ -160,7 +162,7 @@ void Panels::pack(int64_t index, const void* weights, void* panel) const {
 }
 
 void Panels::unpack(int64_t index, const void* panel, void* weights) const {
-  const Copier& store = leaves_->store;
+  const Copier& store = microkernels_->store;
   locate(index, [&](Strided sizes, Strided packed, Strided given, int64_t offset) {
     copy_strided(store, sizes, panel, packed, advanced(weights, offset, store.to_bytes), given);
   });

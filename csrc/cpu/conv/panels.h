@@ -7,7 +7,7 @@
 
 #include <vector>
 
-#include "cpu/conv/leaves.h"
+#include "cpu/conv/microkernels.h"
 #include "plan/conv.h"
 
 namespace jrx::cpu::conv {
@@ -22,7 +22,7 @@ struct Costed {
 
 // The form that wastes the fewest lanes. A weight gradient sums over positions, so it is never
 // thin.
-Costed cheapest_form(const Gather& gather, const Leaves& leaves, bool for_weights);
+Costed cheapest_form(const Gather& gather, const Microkernels& microkernels, bool for_weights);
 
 // Among those of all groups.
 struct Channels {
@@ -38,7 +38,8 @@ struct Block {
 class Panels {
  public:
   // Aims for blocks of `columns`, and for chunks of `depth` channels.
-  Panels(const Gather& gather, const Leaves& leaves, Form form, int64_t columns, int64_t depth);
+  Panels(const Gather& gather, const Microkernels& microkernels, Form form, int64_t columns,
+         int64_t depth);
 
   const std::vector<Block>& blocks() const { return blocks_; }
   // Their offsets count from their block's first channel and first panel.
@@ -52,13 +53,13 @@ class Panels {
   int64_t most_columns() const { return most_columns_; }
 
   // The channels that one term of the inner loop takes.
-  int term_channels() const { return form_ == Form::kThin ? leaves_->lanes : 1; }
+  int term_channels() const { return form_ == Form::kThin ? microkernels_->lanes : 1; }
   // Within a panel.
   int64_t offset(int64_t tap, int64_t channel) const;
   int64_t column_stride() const { return layout_.column; }
 
   // Of one panel.
-  int64_t bytes() const { return panel_size_ * leaves_->bytes; }
+  int64_t bytes() const { return panel_size_ * microkernels_->bytes; }
   // Panels are numbered through the chunks, and within those through the strips.
   int64_t count() const { return chunks_ * static_cast<int64_t>(strips_.size()); }
 
@@ -81,7 +82,7 @@ class Panels {
   void locate(int64_t index, const Visit& visit) const;
 
   const Gather* gather_;
-  const Leaves* leaves_;
+  const Microkernels* microkernels_;
   Form form_;
   int64_t depth_, chunks_;
   Strides layout_;

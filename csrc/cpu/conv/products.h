@@ -4,7 +4,7 @@
 #pragma once
 
 #include "cpu/accumulators.h"
-#include "cpu/conv/leaves.h"
+#include "cpu/conv/microkernels.h"
 #include "cpu/shuffle.h"
 
 namespace jrx::cpu::JRX_ISA {

@@ -10,13 +10,10 @@
 
 #include "cpu/conv/schedule.h"
 #include "cpu/conv/strided.h"
-#include "cpu/kernels.h"
 #include "cpu/ranges.h"
 #include "cpu/workspace.h"
-#include "plan/census.h"
 
-namespace jrx::cpu {
-namespace conv {
+namespace jrx::cpu::conv {
 namespace {
 
 // Weights of this size stay in the cache from tile to tile, whichever block comes next.
@@ -48,7 +45,7 @@ class Job {
       : problem_(problem),
         schedule_(schedule),
         gather_(schedule.gather),
-        leaves_(schedule.leaves),
+        microkernels_(schedule.microkernels),
         panels_(schedule.panels),
         pool_(pool),
         panel_count_(problem.instances * panels_.count()),
@@ -64,26 +61,26 @@ class Job {
 
     const int64_t blocks = panels_.blocks().size(), tiles = schedule_.tiling.count();
     const bool tile_by_tile = panels_.count() * panels_.bytes() <= kResidentBytes;
-    for_items(problem_.instances * blocks * tiles, [&](int64_t item, Desk& desk) {
+    for_items(problem_.instances * blocks * tiles, [&](int64_t item, ThreadScratch& scratch) {
       const int64_t inner = next_index(item, tile_by_tile ? blocks : tiles);
       const int64_t outer = next_index(item, tile_by_tile ? tiles : blocks);
       compute_tile(item, schedule_.tiling.tile(tile_by_tile ? outer : inner),
-                   panels_.blocks()[tile_by_tile ? inner : outer], desk);
+                   panels_.blocks()[tile_by_tile ? inner : outer], scratch);
     });
   }
 
   void compute_weights() const {
     const int64_t blocks = panels_.blocks().size(), parts = schedule_.parts;
-    for_items(
-        parts * problem_.instances * panels_.chunks() * blocks, [&](int64_t item, Desk& desk) {
-          const Block& block = panels_.blocks()[next_index(item, blocks)];
-          const int64_t chunk = next_index(item, panels_.chunks()), part = next_index(item, parts);
-          compute_part(item, part, block, chunk, desk);
-        });
+    for_items(parts * problem_.instances * panels_.chunks() * blocks, [&](int64_t item,
+                                                                          ThreadScratch& scratch) {
+      const Block& block = panels_.blocks()[next_index(item, blocks)];
+      const int64_t chunk = next_index(item, panels_.chunks()), part = next_index(item, parts);
+      compute_part(item, part, block, chunk, scratch);
+    });
     if (!schedule_.shares_panels()) return;
 
-    const int64_t size = panels_.bytes() / leaves_.bytes;
-    const auto add = leaves_.bytes == sizeof(float) ? add_parts<float> : add_parts<double>;
+    const int64_t size = panels_.bytes() / microkernels_.bytes;
+    const auto add = microkernels_.bytes == sizeof(float) ? add_parts<float> : add_parts<double>;
     for_copies(panel_count_, shared_bytes_, [&](int64_t index) {
       add(shared(index), size, panel_count_ * size, parts);
       unpack(index, shared(index));
@@ -91,51 +88,55 @@ class Job {
   }
 
  private:
-  void compute_tile(int64_t instance, const Tile& tile, const Block& block, Desk& desk) const {
+  void compute_tile(int64_t instance, const Tile& tile, const Block& block,
+                    ThreadScratch& scratch) const {
     const Schedule& s = schedule_;
     void* const array =
         advanced(problem_.result, instance * gather_.target.size, problem_.result_bytes);
     const int64_t origin = offset_of(tile.first, s.target.steps()) + block.target.first;
-    void* const target = s.writes_in_place ? advanced(array, origin, leaves_.bytes) : desk.target;
-    if (!s.writes_in_place && gather_.has_gaps()) s.target.clear(desk.target);
+    void* const target =
+        s.writes_in_place ? advanced(array, origin, microkernels_.bytes) : scratch.target;
+    if (!s.writes_in_place && gather_.has_gaps()) s.target.clear(scratch.target);
 
     for (int64_t chunk = 0; chunk < panels_.chunks(); ++chunk) {
-      const void* const source = source_of(instance, tile, panels_.source(block, chunk), desk);
+      const void* const source = source_of(instance, tile, panels_.source(block, chunk), scratch);
       const int64_t first = first_panel(instance, chunk, block);
       for (int64_t i = 0; i < block.strips && !s.shares_panels(); ++i) {
-        pack(first + i, advanced(desk.panels, i * panels_.bytes(), 1));
+        pack(first + i, advanced(scratch.panels, i * panels_.bytes(), 1));
       }
-      s.multiply(tile, block, chunk, desk.positions, source, target,
-                 s.shares_panels() ? shared(first) : desk.panels);
+      s.multiply(tile, block, chunk, scratch.positions, source, target,
+                 s.shares_panels() ? shared(first) : scratch.panels);
     }
-    if (!s.writes_in_place) s.target.store(tile, block.target, desk.target, array);
+    if (!s.writes_in_place) s.target.store(tile, block.target, scratch.target, array);
   }
 
   // Where a tile's terms lie, after any copying.
-  const void* source_of(int64_t instance, const Tile& tile, Channels channels, Desk& desk) const {
+  const void* source_of(int64_t instance, const Tile& tile, Channels channels,
+                        ThreadScratch& scratch) const {
     const Window& window = schedule_.source;
     const void* const array = operand(gather_.source, instance);
     if (schedule_.reads_in_place) {
-      return advanced(array, offset_of(tile.first, window.steps()) + channels.first, leaves_.bytes);
+      return advanced(array, offset_of(tile.first, window.steps()) + channels.first,
+                      microkernels_.bytes);
     }
-    if (channels.count % panels_.term_channels()) window.clear(desk.source);
-    window.load(tile, channels, array, desk.source);
-    return desk.source;
+    if (channels.count % panels_.term_channels()) window.clear(scratch.source);
+    window.load(tile, channels, array, scratch.source);
+    return scratch.source;
   }
 
   void compute_part(int64_t instance, int64_t part, const Block& block, int64_t chunk,
-                    Desk& desk) const {
+                    ThreadScratch& scratch) const {
     const Schedule& s = schedule_;
     const int64_t first = first_panel(instance, chunk, block), tiles = s.tiling.count();
-    void* const sums = s.shares_panels() ? shared(part * panel_count_ + first) : desk.panels;
+    void* const sums = s.shares_panels() ? shared(part * panel_count_ + first) : scratch.panels;
     std::memset(sums, 0, block.strips * panels_.bytes());
 
     for (int64_t index = tiles * part / s.parts; index < tiles * (part + 1) / s.parts; ++index) {
       const Tile tile = s.tiling.tile(index);
       s.source.load(tile, panels_.source(block, chunk), operand(gather_.source, instance),
-                    desk.source);
-      s.target.load(tile, block.target, operand(gather_.target, instance), desk.target);
-      s.multiply(tile, block, chunk, desk.positions, desk.source, desk.target, sums);
+                    scratch.source);
+      s.target.load(tile, block.target, operand(gather_.target, instance), scratch.target);
+      s.multiply(tile, block, chunk, scratch.positions, scratch.source, scratch.target, sums);
     }
     for (int64_t i = 0; i < block.strips && !s.shares_panels(); ++i) {
       unpack(first + i, advanced(sums, i * panels_.bytes(), 1));
@@ -143,7 +144,8 @@ class Job {
   }
 
   const void* operand(const GatherSide& side, int64_t instance) const {
-    return advanced(problem_.operand(side.role), instance * side.size, leaves_.load.from_bytes);
+    return advanced(problem_.operand(side.role), instance * side.size,
+                    microkernels_.load.from_bytes);
   }
 
   int64_t first_panel(int64_t instance, int64_t chunk, const Block& block) const {
@@ -154,7 +156,8 @@ class Job {
 
   void pack(int64_t index, void* panel) const {
     const int64_t own = next_index(index, panels_.count()), offset = index * gather_.weights_size();
-    panels_.pack(own, advanced(problem_.operand(Role::kWeights), offset, leaves_.load.from_bytes),
+    panels_.pack(own,
+                 advanced(problem_.operand(Role::kWeights), offset, microkernels_.load.from_bytes),
                  panel);
   }
 
@@ -183,17 +186,17 @@ class Job {
 
   template <class Body>
   void for_items(int64_t items, const Body& body) const {
-    const Workspace desks(schedule_.workers, schedule_.desk_bytes());
+    const Workspace memory(schedule_.workers, schedule_.scratch_bytes());
     for_ranges(pool_, schedule_.workers, items, [&](int worker, int64_t begin, int64_t end) {
-      Desk desk = schedule_.desk_in(desks.of(worker));
-      for (int64_t item = begin; item < end; ++item) body(item, desk);
+      ThreadScratch scratch = schedule_.scratch_in(memory.of(worker));
+      for (int64_t item = begin; item < end; ++item) body(item, scratch);
     });
   }
 
   const ConvProblem& problem_;
   const Schedule& schedule_;
   const Gather& gather_;
-  const Leaves& leaves_;
+  const Microkernels& microkernels_;
   const Panels& panels_;
   const Pool& pool_;
   const int64_t panel_count_;  // in a part
@@ -203,7 +206,7 @@ class Job {
 
 // Either gather lists all terms of the weights' gradient. Its target's channels fill the lanes, and
 // the taps of a phase times its source's channels fill the rows.
-Gather gather_for_weights(const ConvProblem& problem, const Leaves& leaves) {
+Gather gather_for_weights(const ConvProblem& problem, const Microkernels& microkernels) {
   const auto cycles = [&](const Gather& gather) {
     int64_t rows = gather.source.channels;
     double positions = 1;
@@ -211,7 +214,8 @@ Gather gather_for_weights(const ConvProblem& problem, const Leaves& leaves) {
       rows *= divide_up(axis.taps, axis.phases());
       positions *= axis.positions();
     }
-    return cheapest_form(gather, leaves, true).cycles * positions * round_up(rows, kMaxRows) / rows;
+    return cheapest_form(gather, microkernels, true).cycles * positions * round_up(rows, kMaxRows) /
+           rows;
   };
   const Gather coarse = plan_gather(problem, Role::kCoarse),
                fine = plan_gather(problem, Role::kFine);
@@ -219,22 +223,19 @@ Gather gather_for_weights(const ConvProblem& problem, const Leaves& leaves) {
 }
 
 }  // namespace
-}  // namespace conv
 
-void run_conv(const ConvProblem& problem, const Pool& pool) {
-  using namespace conv;
-  const Leaves leaves = active_instruction_set().conv_leaves(problem.element, problem.result_bytes);
+void run_with(const Microkernels& microkernels, const ConvProblem& problem, const Pool& pool) {
   const bool for_weights = problem.result_role == Role::kWeights;
-  const Gather gather =
-      for_weights ? gather_for_weights(problem, leaves) : plan_gather(problem, problem.result_role);
-  const Schedule schedule(problem, gather, leaves, for_weights, pool);
+  const Gather gather = for_weights ? gather_for_weights(problem, microkernels)
+                                    : plan_gather(problem, problem.result_role);
+  const Schedule schedule(problem, gather, microkernels, for_weights, pool);
 
-  constexpr Kernel kKernels[kForms] = {Kernel::kConvWide, Kernel::kConvThin, Kernel::kConvGrouped,
-                                       Kernel::kConvDepthwise};
+  constexpr ConvKernel kKernels[kForms] = {ConvKernel::kWide, ConvKernel::kThin,
+                                           ConvKernel::kGrouped, ConvKernel::kDepthwise};
   count_call(kKernels[static_cast<int>(schedule.costed.form)]);
   const Job job(problem, schedule, pool);
   if (for_weights) return job.compute_weights();
   job.compute_activations();
 }
 
-}  // namespace jrx::cpu
+}  // namespace jrx::cpu::conv

@@ -1,11 +1,12 @@
 #pragma once
 
+#include "cpu/conv/microkernels.h"
 #include "cpu/parallel.h"
 #include "plan/conv.h"
 
-namespace jrx::cpu {
+namespace jrx::cpu::conv {
 
-// Computes any of the three arrays, with the active instruction set. Throws std::bad_alloc.
-void run_conv(const ConvProblem& problem, const Pool& pool);
+// Computes any of the three arrays. Throws std::bad_alloc.
+void run_with(const Microkernels& microkernels, const ConvProblem& problem, const Pool& pool);
 
-}  // namespace jrx::cpu
+}  // namespace jrx::cpu::conv

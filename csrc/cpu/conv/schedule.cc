@@ -29,39 +29,39 @@ constexpr int64_t kPositionsPerPart = 1024;
 constexpr int64_t kItemsOfParts = 128, kMaxPartsBytes = 32 << 20;
 
 // Small groups are bound by memory, and so take whole pixels or a few whole planes.
-int64_t wanted_columns(const Gather& gather, const Leaves& leaves, Form form) {
-  int64_t columns = kPositionBytes / leaves.bytes;
+int64_t wanted_columns(const Gather& gather, const Microkernels& microkernels, Form form) {
+  int64_t columns = kPositionBytes / microkernels.bytes;
   if (is_of_groups(form)) {
     const bool planar = gather.source.channel_stride > 1 && gather.target.channel_stride > 1;
     return planar ? kPlanes : columns;
   }
   for (const GatherAxis& axis : gather.axes) columns /= axis.phases();
-  return std::max<int64_t>(columns, kPositionBytes / 4 / leaves.bytes);
+  return std::max<int64_t>(columns, kPositionBytes / 4 / microkernels.bytes);
 }
 
-int64_t wanted_depth(const Gather& gather, const Leaves& leaves) {
-  int64_t depth = kPositionBytes / leaves.bytes;
+int64_t wanted_depth(const Gather& gather, const Microkernels& microkernels) {
+  int64_t depth = kPositionBytes / microkernels.bytes;
   for (const GatherAxis& axis : gather.axes) depth /= std::min(axis.source_step, axis.taps);
-  return std::max<int64_t>(depth, kPositionBytes / 8 / leaves.bytes);
+  return std::max<int64_t>(depth, kPositionBytes / 8 / microkernels.bytes);
 }
 
 }  // namespace
 
-Schedule::Schedule(const ConvProblem& problem, const Gather& planned, const Leaves& inner,
+Schedule::Schedule(const ConvProblem& problem, const Gather& planned, const Microkernels& inner,
                    bool weights, const Pool& pool)
     : gather(planned),
-      leaves(inner),
+      microkernels(inner),
       for_weights(weights),
       writes_in_place(!weights && gather.target.channel_stride == 1 &&
-                      leaves.store.to_bytes == leaves.bytes),
-      costed(cheapest_form(gather, leaves, for_weights)),
-      panels(gather, leaves, costed.form, wanted_columns(gather, leaves, costed.form),
-             wanted_depth(gather, leaves)),
+                      microkernels.store.to_bytes == microkernels.bytes),
+      costed(cheapest_form(gather, microkernels, for_weights)),
+      panels(gather, microkernels, costed.form, wanted_columns(gather, microkernels, costed.form),
+             wanted_depth(gather, microkernels)),
       tiling(gather),
-      source(gather, leaves, gather.source.role),
-      target(gather, leaves, gather.target.role),
+      source(gather, microkernels, gather.source.role),
+      target(gather, microkernels, gather.target.role),
       reads_in_place(!weights && costed.form == Form::kWide && gather.source.channel_stride == 1 &&
-                     leaves.load.from_bytes == leaves.bytes &&
+                     microkernels.load.from_bytes == microkernels.bytes &&
                      source.needs_no_padding(tiling.size())) {
   const double copying = (gather.source.size + gather.target.size + gather.weights_size()) / 4.0;
   const double cycles = costed.cycles * gather.taps * tiling.positions() + copying;
@@ -74,7 +74,7 @@ Schedule::Schedule(const ConvProblem& problem, const Gather& planned, const Leav
 }
 
 void Schedule::recut(int64_t columns, int64_t depth) {
-  panels = Panels(gather, leaves, costed.form, columns, depth);
+  panels = Panels(gather, microkernels, costed.form, columns, depth);
 }
 
 bool Schedule::halve_blocks() {
@@ -84,7 +84,7 @@ bool Schedule::halve_blocks() {
 }
 
 bool Schedule::halve_chunks() {
-  if (panels.depth(0) <= leaves.lanes) return false;
+  if (panels.depth(0) <= microkernels.lanes) return false;
   recut(panels.most_columns(), panels.depth(0) / 2);
   return true;
 }
@@ -137,7 +137,8 @@ void Schedule::share_out(int64_t instances) {
   shrink_tiles(kFewPositions);
   while (is_coarse()) {
     // Other chunks would change the order of an activation's terms, but not of a weight's.
-    if (!halve_blocks() && !(for_weights && panels.depth(0) > 2 * leaves.lanes && halve_chunks()))
+    if (!halve_blocks() &&
+        !(for_weights && panels.depth(0) > 2 * microkernels.lanes && halve_chunks()))
       break;
   }
   if (items() < workers || shares_panels()) shrink_tiles(kLeastPositions);
@@ -195,19 +196,19 @@ void Schedule::tabulate() {
   }
 }
 
-int64_t Schedule::desk_panel_bytes() const {
+int64_t Schedule::scratch_panel_bytes() const {
   return shares_panels() ? 0 : panels.most_strips() * panels.bytes();
 }
 
-size_t Schedule::desk_bytes() const {
+size_t Schedule::scratch_bytes() const {
   const int64_t list_bytes = (tiling.positions() + kMaxRows) * sizeof(Offsets);
-  return source.bytes() + target.bytes() + desk_panel_bytes() + list_bytes;
+  return source.bytes() + target.bytes() + scratch_panel_bytes() + list_bytes;
 }
 
-Desk Schedule::desk_in(void* memory) const {
+ThreadScratch Schedule::scratch_in(void* memory) const {
   void* const second = advanced(memory, source.bytes(), 1);
   void* const third = advanced(second, target.bytes(), 1);
-  Offsets* const list = static_cast<Offsets*>(advanced(third, desk_panel_bytes(), 1));
+  Offsets* const list = static_cast<Offsets*>(advanced(third, scratch_panel_bytes(), 1));
   return {memory, second, third, {{}, list, list}};
 }
 
@@ -240,7 +241,7 @@ void Schedule::multiply(const Tile& tile, const Block& block, int64_t chunk, Pos
     const PhaseTable::Range range = chunk + 1 == panels.chunks() ? phase.last_taps : phase.taps;
     const Span<Offsets> taps{&taps_[range.begin], &taps_[range.end]};
     const Span<Offsets> positions{list.begin, list.end};
-    void* const phase_target = advanced(tile_target, phase.target, leaves.bytes);
+    void* const phase_target = advanced(tile_target, phase.target, microkernels.bytes);
     if (for_weights) {
       multiply_in_pieces({tile_source, phase_target, block_panels, taps, positions}, block, true);
     } else {
@@ -254,7 +255,7 @@ void Schedule::multiply(const Tile& tile, const Block& block, int64_t chunk, Pos
 void Schedule::multiply_in_pieces(const Operands& whole, const Block& block,
                                   bool accumulate) const {
   const int64_t terms = whole.terms.end - whole.terms.begin;
-  const int64_t term_bytes = strips_[0].vectors * leaves.lanes * leaves.bytes;
+  const int64_t term_bytes = strips_[0].vectors * microkernels.lanes * microkernels.bytes;
   // Packed weights stream in from the second-level cache. A window's pixels lie too far apart.
   const int64_t most = for_weights ? std::min(kFactorBytes / term_bytes, kMaxTerms) : kMaxTerms;
   const int64_t length = divide_up(terms, divide_up(terms, most));
@@ -276,7 +277,7 @@ void Schedule::multiply_in_pieces(const Operands& whole, const Block& block,
                        whole.terms.begin + std::min(done + length, terms)};
       product.accumulate = accumulate || done > 0;
       product.result_is_cold = writes_in_place && !product.accumulate;
-      leaves.multiply[static_cast<int>(costed.form)][first->vectors - 1](product);
+      microkernels.multiply[static_cast<int>(costed.form)][first->vectors - 1](product);
     }
   }
 }

@@ -24,7 +24,7 @@ struct PositionList {
 };
 
 // What one thread works in.
-struct Desk {
+struct ThreadScratch {
   void *source, *target, *panels;
   PositionList positions;
 };
@@ -32,11 +32,11 @@ struct Desk {
 class Schedule {
  public:
   // `for_weights` schedules the weights' gradient, which reads the gather's target.
-  Schedule(const ConvProblem& problem, const Gather& gather, const Leaves& leaves, bool for_weights,
-           const Pool& pool);
+  Schedule(const ConvProblem& problem, const Gather& gather, const Microkernels& microkernels,
+           bool for_weights, const Pool& pool);
 
   const Gather& gather;
-  const Leaves& leaves;
+  const Microkernels& microkernels;
   const bool for_weights;
   // Whether sums go straight to the target array, and not through a window.
   const bool writes_in_place;
@@ -51,11 +51,12 @@ class Schedule {
   // number of threads, so the bits do not.
   int64_t parts = 1;
 
-  // Whether several pieces of work use a panel. Otherwise it lives on a desk, and so in the cache.
+  // Whether several pieces of work use a panel. Otherwise it lives in a thread's scratch, and so in
+  // cache.
   bool shares_panels() const { return (for_weights ? parts : tiling.count()) > 1; }
 
-  size_t desk_bytes() const;
-  Desk desk_in(void* memory) const;
+  size_t scratch_bytes() const;
+  ThreadScratch scratch_in(void* memory) const;
 
   // Multiplies one block, for all phases of a tile. The pointers lead to the tile's first position
   // and the block's first channel, and to its first panel.
@@ -73,7 +74,7 @@ class Schedule {
   void list_positions(const Box& size, PositionList& list) const;
   void multiply_in_pieces(const Operands& whole, const Block& block, bool accumulate) const;
 
-  int64_t desk_panel_bytes() const;
+  int64_t scratch_panel_bytes() const;
 
   std::vector<PhaseTable> phases_;
   std::vector<Offsets> taps_;  // a channel of a tap: its offsets in the source window and the panel

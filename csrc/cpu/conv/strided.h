@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "cpu/conv/leaves.h"
+#include "cpu/conv/microkernels.h"
 
 namespace jrx::cpu::conv {
 

@@ -71,7 +71,8 @@ int64_t Reach::slots(int64_t positions) const {
   return is_dense(positions) ? dense_slots(positions) : positions * offsets_.size();
 }
 
-Window::Window(const Gather& gather, const Leaves& leaves, Role role) : leaves_(&leaves) {
+Window::Window(const Gather& gather, const Microkernels& microkernels, Role role)
+    : microkernels_(&microkernels) {
   const bool is_target = role == gather.target.role;
   side_ = is_target ? gather.target : gather.source;
   for (int axis = 0; axis < kConvAxes; ++axis) {
@@ -93,13 +94,13 @@ Window::Window(const Gather& gather, const Leaves& leaves, Role role) : leaves_(
 
 // Whole vectors. An odd number of cache lines spreads the pixels over all sets of the cache.
 int64_t Window::pitch(int64_t channels) const {
-  const int64_t line = kLineBytes / leaves_->bytes;
-  return channels < 4 * line ? round_up(channels, leaves_->lanes)
+  const int64_t line = kLineBytes / microkernels_->bytes;
+  return channels < 4 * line ? round_up(channels, microkernels_->lanes)
                              : (divide_up(channels, line) | 1) * line;
 }
 
 double Window::bytes(const Box& size, int64_t channels) const {
-  double bytes = pitch(channels) * leaves_->bytes;
+  double bytes = pitch(channels) * microkernels_->bytes;
   for (int axis = 0; axis < kConvAxes; ++axis) bytes *= reaches_[axis].slots(size[axis]);
   return bytes;
 }
@@ -115,7 +116,7 @@ void Window::lay_out(const Box& size, int64_t channels) {
     elements *= reaches_[axis].slots(size[axis]);
   }
   // A strip of groups loads a vector from any channel.
-  bytes_ = round_up(elements * leaves_->bytes + kLineBytes, kLineBytes);
+  bytes_ = round_up(elements * microkernels_->bytes + kLineBytes, kLineBytes);
 }
 
 bool Window::needs_no_padding(const Box& positions) const {
@@ -190,7 +191,7 @@ void Window::walk_planes(const Tile& tile, Channels channels, const Inside& insi
 }
 
 void Window::load(const Tile& tile, Channels channels, const void* array, void* window) const {
-  const Copier& copier = leaves_->load;
+  const Copier& copier = microkernels_->load;
   const int64_t plane = side_.channel_stride, pixel = strides_[kLast];
   const auto copy = [&](int64_t in_window, int64_t in_array, int64_t length, int64_t count) {
     const void* const from = advanced(array, in_array, copier.from_bytes);
@@ -204,7 +205,7 @@ void Window::load(const Tile& tile, Channels channels, const void* array, void* 
 }
 
 void Window::store(const Tile& tile, Channels channels, const void* window, void* array) const {
-  const Copier& copier = leaves_->store;
+  const Copier& copier = microkernels_->store;
   const int64_t plane = side_.channel_stride, pixel = strides_[kLast];
   const auto copy = [&](int64_t in_window, int64_t in_array, int64_t length, int64_t count) {
     const void* const from = advanced(window, in_window, copier.from_bytes);

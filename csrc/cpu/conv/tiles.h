@@ -65,7 +65,7 @@ class Reach {
 class Window {
  public:
   // `role` is that of the gather's source or target.
-  Window(const Gather& gather, const Leaves& leaves, Role role);
+  Window(const Gather& gather, const Microkernels& microkernels, Role role);
 
   // For tiles of this size. A double, since a trial size may be huge.
   double bytes(const Box& size, int64_t channels) const;
@@ -96,7 +96,7 @@ class Window {
   void walk_planes(const Tile& tile, Channels channels, const Inside& inside,
                    const Outside& outside) const;
 
-  const Leaves* leaves_;
+  const Microkernels* microkernels_;
   GatherSide side_;
   Box array_size_;
   std::array<Reach, kConvAxes> reaches_;

@@ -8,9 +8,9 @@
 #include <deque>
 
 #include "../failure.h"
-#include "cpu/cofactors.h"
 #include "cpu/conv/run.h"
-#include "cpu/kernels.h"
+#include "cpu/det/cofactors.h"
+#include "cpu/dispatch.h"
 #include "guarded_buffer.h"
 #include "thread_pool.h"
 
@@ -30,7 +30,6 @@ class CpuDevice : public Device {
 
   std::string settings() const override { return flush_ ? "flushing" : "not flushing"; }
   int max_order(Dtype) const override { return kMaxOrder; }
-  bool is_cpu() const override { return true; }
 
   const void* operand(const Array& array) override {
     unsigned char* const data = operands_.emplace_back(array, random_).buffer.data();
@@ -42,11 +41,9 @@ class CpuDevice : public Device {
     return results_.emplace_back(array, random_).buffer.data();
   }
 
-  void run(DetProblem problem) override {
-    repeat(problem.cofactors ? cpu::run_cofactors : cpu::active_instruction_set().det, problem);
-  }
-  void run(SumProblem problem) override { repeat(cpu::active_instruction_set().sum, problem); }
-  void run(ConvProblem problem) override { repeat(cpu::run_conv, problem); }
+  void run(DetProblem problem) override { repeat(cpu::run, problem); }
+  void run(SumProblem problem) override { repeat(cpu::run, problem); }
+  void run(ConvProblem problem) override { repeat(cpu::run, problem); }
 
  private:
   template <class HostArray>
@@ -136,7 +133,7 @@ std::unique_ptr<Device> draw_device(Random& random) { return std::make_unique<Cp
 
 const Backend& backend() {
   static const Backend cpu{cpu::usable_instruction_sets(),
-                           {"det_rows", "det_lds", "conv_direct", "conv_tiled"},
+                           kCpu,
                            /*flushes_subnormals=*/true,
                            /*large_share=*/1,
                            select,

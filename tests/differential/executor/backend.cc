@@ -4,9 +4,8 @@
 #include <mutex>
 
 #include "../failure.h"
-#include "gpu/conv.h"
-#include "gpu/det.h"
-#include "gpu/sum.h"
+#include "gpu/launch.h"
+#include "plan/det_lds.h"
 #include "runtime/device.h"
 #include "runtime/global_memory.h"
 
@@ -47,7 +46,7 @@ class ExecutorDevice : public Device {
   }
 
   int max_order(Dtype dtype) const override {
-    return gpu::max_det_order(size_of(dtype), limits_.lds_bytes);
+    return max_det_order(size_of(dtype), limits_.lds_bytes);
   }
 
   const void* operand(const Array& array) override {
@@ -60,11 +59,11 @@ class ExecutorDevice : public Device {
     return memory_.add_result(array.bytes.data(), array.bytes.size());
   }
 
-  void run(DetProblem problem) override { launch(gpu::launch_det, problem); }
-  void run(SumProblem problem) override { launch(gpu::launch_sum, with_workspace(problem)); }
+  void run(DetProblem problem) override { launch(gpu::enqueue, problem); }
+  void run(SumProblem problem) override { launch(gpu::enqueue, with_workspace(problem)); }
   void run(ConvProblem problem) override {
     if (problem.result_role == Role::kWeights) avoid_slow_gradient(problem);
-    launch(gpu::launch_conv, with_workspace(problem));
+    launch(gpu::enqueue, with_workspace(problem));
   }
 
  private:
@@ -115,13 +114,9 @@ std::unique_ptr<Device> draw_device(Random& random) {
 }  // namespace
 
 const Backend& backend() {
-  static const Backend gpu{{"wave32", "wave64"},
-                           {"det_formula", "det_lanes", "det_blocked", "det_complete", "conv_wide",
-                            "conv_thin", "conv_grouped", "conv_depthwise"},
+  static const Backend gpu{{"wave32", "wave64"},         kGpu,
                            /*flushes_subnormals=*/false,
-                           /*large_share=*/1.0 / 8,
-                           select,
-                           draw_device};
+                           /*large_share=*/1.0 / 8,      select, draw_device};
   return gpu;
 }
 

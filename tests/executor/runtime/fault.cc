@@ -14,7 +14,7 @@ std::string source_lines(const void* site) {
   for (const char* frame = frames; *frame != '\0'; frame += std::strlen(frame) + 1) {
     const std::string_view path = frame;
     const std::string_view line = path.substr(path.rfind('/') + 1);
-    if (line.starts_with("hip_runtime.h") || line.starts_with("vendor.h")) continue;
+    if (line.starts_with("hip_runtime.h") || line.starts_with("shuffle.h")) continue;
     if (!lines.empty()) lines += " < ";
     lines += line;
   }

@@ -1,0 +1,110 @@
+#include "ffi/det.h"
+
+#include <algorithm>
+#include <optional>
+#include <string>
+
+namespace jrx {
+namespace {
+
+constexpr char kTypesServed[] = "the operand must be float32, float64, complex64 or complex128";
+
+void** slot_of(std::string_view name, DetProblem& problem) {
+  if (name == "sign") return &problem.sign;
+  if (name == "logabsdet") return &problem.logabsdet;
+  if (name == "det") return &problem.det;
+  if (name == "inverse" || name == "inverse_t" || name == "cofactors") return &problem.inverse;
+  return nullptr;
+}
+
+Status decode_result(std::string_view name, ffi::AnyBuffer result, ffi::AnyBuffer matrices,
+                     DetProblem& problem) {
+  void** slot = slot_of(name, problem);
+  if (slot == nullptr || *slot != nullptr) {
+    return Status::invalid(
+        "outputs has an unknown or repeated name, '" + std::string(name) +
+        "'; use sign, logabsdet, det, and one of inverse, inverse_t and cofactors");
+  }
+  const bool is_inverse = slot == &problem.inverse;
+  const bool is_real = slot == &problem.logabsdet;
+  const auto shape = matrices.dimensions();
+  const auto given = result.dimensions();
+  if (!std::equal(given.begin(), given.end(), shape.begin(), shape.end() - (is_inverse ? 0 : 2))) {
+    return Status::invalid("result '" + std::string(name) + "' must have the operand's " +
+                           (is_inverse ? "shape" : "shape without its last two axes"));
+  }
+  ffi::DataType type = matrices.element_type();
+  if (is_real && is_complex(type)) type = type == ffi::C64 ? ffi::F32 : ffi::F64;
+  if (result.element_type() != type) {
+    return Status::invalid("result '" + std::string(name) + "' must have the operand's " +
+                           (is_real ? "real type" : "type"));
+  }
+  *slot = result.untyped_data();
+  if (is_inverse) {
+    problem.transposed = name != "inverse";
+    problem.cofactors = name == "cofactors";
+  }
+  return {};
+}
+
+}  // namespace
+
+Status DetTarget::decode(DetProblem& problem, ffi::AnyBuffer matrices, ffi::RemainingRets results,
+                         std::string_view outputs) {
+  const std::optional<Dtype> dtype = dtype_of(matrices.element_type());
+  if (!dtype || !is_matrix_type(*dtype)) return Status::invalid(kTypesServed);
+
+  const auto shape = matrices.dimensions();
+  const size_t rank = shape.size();
+  if (rank < 2 || shape[rank - 1] != shape[rank - 2] || shape.back() < 1 ||
+      shape.back() > kMaxOrder) {
+    return Status::invalid("the operand must have shape [..., n, n] with n from 1 to " +
+                           std::to_string(kMaxOrder));
+  }
+  problem.dtype = *dtype;
+  problem.n = static_cast<int>(shape.back());
+  problem.matrices = matrices.untyped_data();
+
+  if (results.size() != static_cast<size_t>(std::count(outputs.begin(), outputs.end(), ',')) + 1) {
+    return Status::invalid("outputs must name each result once, separated by commas");
+  }
+  std::vector<NamedBuffer> named;
+  named.reserve(results.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    const std::string_view name = outputs.substr(0, outputs.find(','));
+    outputs.remove_prefix(std::min(name.size() + 1, outputs.size()));
+    auto result = results.get<ffi::AnyBuffer>(i);
+    if (result.has_error()) return Status::invalid(result.error().message());
+    if (Status status = decode_result(name, **result, matrices, problem); !status.ok()) {
+      return status;
+    }
+    named.push_back({name, **result});
+  }
+  if (Status status = check_memory({{"the operand", matrices}}, named); !status.ok()) return status;
+  if (!is_empty(matrices)) problem.batch = matrices.element_count() / problem.n / problem.n;
+  return {};
+}
+
+Status InterleavedDetTarget::decode(DetProblem& problem, ffi::AnyBuffer matrices,
+                                    ffi::Result<ffi::AnyBuffer> det) {
+  const std::optional<Dtype> dtype = dtype_of(matrices.element_type());
+  if (!dtype || !is_matrix_type(*dtype)) return Status::invalid(kTypesServed);
+  const auto shape = matrices.dimensions(), given = det->dimensions();
+  if (shape.size() != 4 || shape[1] != shape[2] || (shape[1] != 2 && shape[1] != 3)) {
+    return Status::invalid("the operand must have shape [groups, n, n, width] with n = 2 or 3");
+  }
+  if (given.size() != 2 || given[0] != shape[0] || given[1] != shape[3] ||
+      det->element_type() != matrices.element_type()) {
+    return Status::invalid("the result must have shape [groups, width] and the operand's type");
+  }
+  if (Status status = check_memory({{"the operand", matrices}}, {{"det", *det}}); !status.ok()) {
+    return status;
+  }
+  const int64_t batch = is_empty(matrices) ? 0 : shape[0] * shape[3];
+  problem = {*dtype, batch, static_cast<int>(shape[1]), matrices.untyped_data()};
+  problem.det = det->untyped_data();
+  problem.interleaved = shape[3];
+  return {};
+}
+
+}  // namespace jrx

@@ -1,0 +1,83 @@
+// Chooses the kernel of a convolution.
+//
+//                         coarse or fine    weights
+//   few channels a group  direct.h          direct_weights.h
+//   many on both sides    tiled.h           tiled_weights.h
+//   past Limits::max_index         large.h
+//
+// The first four count and divide in 32 bits but address in 64, so an array may have more than 2^31
+// elements. Only its strides, its coordinates and the number of threads must stay within the bound.
+// The last sums in float64, so it also takes a long gradient that has no room for its parts.
+#include "gpu/launch.h"
+
+#include "gpu/conv/direct.h"
+#include "gpu/conv/direct_weights.h"
+#include "gpu/conv/large.h"
+#include "gpu/conv/tiled.h"
+#include "gpu/conv/tiled_weights.h"
+
+namespace jrx::gpu {
+namespace {
+
+// With fewer channels on either side, most of a tile would be padding.
+constexpr int kLeastTiledChannels = 16;
+
+// Returns false, and enqueues nothing, if the problem is one for large.h.
+bool try_32_bits(conv::Job& job, bool tiled) {
+  if (job.problem.result_role == Role::kWeights) {
+    return tiled ? conv::try_tiled_weights(job) : conv::try_direct_weights(job);
+  }
+  return tiled ? conv::try_tiled(job) : conv::try_direct(job);
+}
+
+// So many instances of a job, from `first` on. They may use the whole workspace.
+ConvProblem some_instances(const conv::Job& job, int64_t first, int64_t count) {
+  ConvProblem some = job.problem;
+  some.instances = std::min(count, some.instances - first);
+  const auto skip = [&](Role role, int64_t size) {
+    const conv::Buffer buffer = job.buffer(role);
+    void* const data = static_cast<char*>(buffer.data) + first * size * size_of(buffer.dtype);
+    if (role == some.result_role) {
+      some.result = data;
+    } else {
+      some.operands[static_cast<int>(role)] = data;
+    }
+  };
+  skip(job.gather.source.role, job.gather.source.size);
+  skip(job.gather.target.role, job.gather.target.size);
+  skip(Role::kWeights, job.gather.weights_size());
+  return some;
+}
+
+}  // namespace
+
+// A weight gradient keeps its parts there. The other two may copy their weights there.
+int64_t workspace_bytes(const ConvProblem& problem) {
+  const Limits limits;
+  const conv::Job job(problem, limits, nullptr);
+  return problem.result_role == Role::kWeights ? conv::bytes_for_parts(job)
+                                               : conv::bytes_for_packing(job);
+}
+
+Status enqueue(const ConvProblem& problem, const Limits& limits, void* stream) {
+  const conv::Job whole(problem, limits, stream);
+  const bool tiled =
+      std::min(problem.coarse.channels, problem.fine.channels) >= kLeastTiledChannels;
+  // The weights of all instances in a launch share one 32-bit offset, and a copy pads them to
+  // quads.
+  const int64_t room =
+      (limits.max_index - conv::kThreads) / conv::kQuad / whole.gather.weights_size();
+  const int64_t count = room > 0 ? room : problem.instances;
+  bool fits = true;
+  for (int64_t first = 0; first < problem.instances; first += count) {
+    const ConvProblem some = some_instances(whole, first, count);
+    conv::Job job(some, limits, stream);
+    fits = try_32_bits(job, tiled);
+    if (!fits) conv::launch_large(job);
+    if (!job.status().ok()) return job.status();
+  }
+  count_call(!fits ? ConvKernel::kLarge : tiled ? ConvKernel::kTiled : ConvKernel::kDirect);
+  return {};
+}
+
+}  // namespace jrx::gpu
