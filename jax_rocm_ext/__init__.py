@@ -51,11 +51,22 @@ if _typing.TYPE_CHECKING:
     from jax_rocm_ext._transforms.unpad import unpad_dots
 else:
 
+    def _load(module: str, name: str) -> object:
+        """The module, or the `fallback` beside it if JAX lacks a private name that it needs."""
+        from jax_rocm_ext._core.compat import MovedError
+
+        try:
+            return _importlib.import_module(module)
+        except MovedError as error:
+            from jax_rocm_ext._core import fallback
+
+            fallback.warn(repr(name), error)
+            return _importlib.import_module(f"{module.rpartition('.')[0]}.fallback")
+
     def __getattr__(name: str) -> object:
         for module, names in _MODULES.items():
             if name in names:
-                value = getattr(_importlib.import_module(f"{__name__}.{module}"), name)
-                globals()[name] = value
+                value = globals()[name] = getattr(_load(f"{__name__}.{module}", name), name)
                 return value
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

@@ -1,12 +1,14 @@
 """`python -m jax_rocm_ext`. A command is a module with `add_arguments` and `run`."""
 
 import argparse
+import functools
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from jax_rocm_ext._cli import bench, info, selftest, tune
 from jax_rocm_ext._cli.console import UserError
+from jax_rocm_ext._core.compat import MovedError
 from jax_rocm_ext._core.stored import FileError
 
 _COMMANDS = {"info": info, "selftest": selftest, "bench": bench, "tune": tune}
@@ -26,12 +28,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
         own = commands.add_parser(name, help=summary, description=summary, epilog=_STATUSES)
         command.add_arguments(own)
     options = parser.parse_args(arguments)
+    name = f"{parser.prog} {options.command}"
+    return status_of(name, functools.partial(_COMMANDS[options.command].run, options))
+
+
+def status_of(name: str, command: Callable[[], int]) -> int:
+    """Runs a command, and turns its errors into a line and an exit status."""
     # Leaves other programs, and PyTorch in this one, their share of a GPU's memory.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     try:
-        return _COMMANDS[options.command].run(options)
+        return command()
     except (UserError, FileError) as error:
-        print(f"{parser.prog} {options.command}: {error}", file=sys.stderr)
+        print(f"{name}: {error}", file=sys.stderr)
+        return 2
+    except MovedError as error:
+        print(f"{name}: {error} in this JAX; upgrade jax_rocm_ext", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130

@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import os
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -12,44 +13,36 @@ import jax
 from jax_rocm_ext._cli import console, setting
 from jax_rocm_ext._cli.benchmark import (
     comparison,
-    conv_rows,
-    conv_targets,
-    det_rows,
-    det_targets,
     enable_rows,
-    enable_targets,
     first_call_rows,
-    first_call_targets,
     plots,
     pytorch,
     records,
     report,
-    sum_rows,
-    sum_targets,
     unpad_rows,
-    unpad_targets,
     unpad_tracing,
 )
-from jax_rocm_ext._cli.benchmark.harm import search
-from jax_rocm_ext._cli.benchmark.harm.program import Program
+from jax_rocm_ext._cli.benchmark.harm import generator, search
 from jax_rocm_ext._cli.benchmark.machine import Machine
-from jax_rocm_ext._cli.benchmark.measure import Result, WrongResultError, measure
+from jax_rocm_ext._cli.benchmark.measure import measure
 from jax_rocm_ext._core import devices, stored
+from jax_rocm_ext._core.harness.rows import Result, Table, WrongResultError
+from jax_rocm_ext._ops import operations
 
 # Seconds of timed calls for each contender of a row. A GPU's times are steadier.
 _CPU_BUDGET = 0.4
 _GPU_BUDGET = 0.1
 _QUICK_BUDGET = 0.05
 
-# An operation's rows, its targets, and the limits that its floor comes from.
-_OPERATIONS = {
-    "det": (det_rows, det_targets, report.copy_and_gemm_limits),
-    "sum": (sum_rows, sum_targets, report.read_limits),
-    "conv": (conv_rows, conv_targets, report.copy_and_gemm_limits),
-    "unpad": (unpad_rows, unpad_targets, report.copy_and_gemm_limits),
-    "enable": (enable_rows, enable_targets, enable_rows.preamble),
-    "first-call": (first_call_rows, first_call_targets, first_call_rows.preamble),
+TABLES: dict[str, Table] = {
+    **{operation.name: operation.benchmark() for operation in operations()},
+    "unpad": unpad_rows.TABLE,
+    "enable": enable_rows.TABLE,
+    "first-call": first_call_rows.TABLE,
 }
+_FILTERS = [each for table in TABLES.values() for each in table.filters]
+# It follows the table of `unpad`, and is not saved.
+TRACING = "unpad-tracing"
 # It has programs in place of rows, and runs only when it is named.
 _HARM = "harm"
 
@@ -57,24 +50,18 @@ Results = dict[str, dict[Any, Result]]  # by operation and row
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    kinds = [kind for table, _, _ in _OPERATIONS.values() for kind in table.KINDS]
-    kinds = list(dict.fromkeys([*kinds, *search.KINDS]))
-    dtypes = sorted({*det_rows.DTYPES, *sum_rows.DTYPES})
+    kinds = [kind for table in TABLES.values() for kind in table.kinds]
+    kinds = list(dict.fromkeys([*kinds, *generator.KINDS]))
+    dtypes = sorted({dtype for table in TABLES.values() for dtype in table.dtypes})
     rows = parser.add_argument_group("rows").add_argument
     rows("--quick", action="store_true", help="fewer rows and fewer calls")
-    rows("--op", nargs="+", choices=[*_OPERATIONS, _HARM], help="only these operations")
+    rows("--op", nargs="+", choices=[*TABLES, _HARM], help="only these operations")
     rows("--kind", nargs="+", choices=kinds, metavar="KIND", help="only these of %(choices)s")
     rows("--dtype", nargs="+", choices=dtypes, metavar="TYPE", help="only these of %(choices)s")
-    rows("--n", nargs="+", type=int, help="only the rows of these matrix sizes")
-    rows(
-        "--layer",
-        nargs="+",
-        choices=conv_rows.LAYERS,
-        metavar="LAYER",
-        help="only these of %(choices)s",
-    )
-    rows("--layout", nargs="+", choices=conv_rows.LAYOUTS, help="only these places of the channels")
-    rows("--sweep", action="store_true", help="add shapes to sum, or to --op conv")
+    for name, argument in {each.name: each.argument for each in _FILTERS}.items():
+        rows(f"--{name}", nargs="+", **argument)
+    swept = " and ".join(_swept())
+    rows("--sweep", action="store_true", help=f"add shapes to {swept}, or to those of --op")
 
     harm = parser.add_argument_group("programs of --op harm").add_argument
     harm("--program", nargs="+", help="only these: numbers, ranges such as 1-50, names, or named")
@@ -91,33 +78,33 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     files("--plot", type=Path, metavar="FILE", help="draw the results, as .svg, .png or .pdf")
 
 
-def _is_wanted(row: Any, options: argparse.Namespace) -> bool:
-    n = row.n if isinstance(row, det_rows.Row) else None
-    layer, layout = (row.name, row.layout) if isinstance(row, conv_rows.Row) else (None, None)
-    values = {"kind": row.kind, "dtype": row.dtype, "n": n, "layer": layer, "layout": layout}
+def _swept() -> list[str]:
+    return [name for name, table in TABLES.items() if table.draw_sweep]
+
+
+def _passes_filters(row: Any, table: Table | None, options: argparse.Namespace) -> bool:
+    values = dict.fromkeys(each.name for each in _FILTERS) | {"kind": row.kind, "dtype": row.dtype}
+    values |= {each.name: each.value_of(row) for each in table.filters} if table else {}
     filters = [(value, getattr(options, name)) for name, value in values.items()]
-    is_shortened = options.quick and not isinstance(row, Program)  # which come in a short list
-    if is_shortened and not any(allowed for _, allowed in filters):
-        return row.is_headline and row.dtype == "float32"
-    if options.quick and not options.kind and row.kind == "sum-squares":
-        return False
+    if options.quick and table:
+        if not any(allowed for _, allowed in filters):
+            return row.is_headline and row.dtype == "float32"
+        if not options.kind and row.kind in table.long_kinds:
+            return False
     return all(allowed is None or value in allowed for value, allowed in filters)
 
 
 def _wanted_rows(options: argparse.Namespace, on_gpu: bool) -> dict[str, list[Any]]:
     """By operation, leaving out those that have none."""
-    every_row: dict[str, list[Any]] = {
-        "det": list(det_rows.rows(on_gpu)),
-        "sum": list(sum_rows.rows(on_gpu, options.sweep)),
-        "conv": list(conv_rows.rows(on_gpu, options.sweep or options.layer is not None)),
-        "unpad": list(unpad_rows.rows(on_gpu)),
-        "enable": list(enable_rows.rows()),
-        "first-call": list(first_call_rows.rows()),
-    }
-    names = options.op or (["sum"] if options.sweep else _OPERATIONS)
-    if _HARM in names:
-        every_row[_HARM] = list(search.programs(options.program, options.seed or 0, options.quick))
-    wanted = {name: [row for row in every_row[name] if _is_wanted(row, options)] for name in names}
+    wanted = {}
+    for name in options.op or (_swept() if options.sweep else TABLES):
+        table = TABLES.get(name)
+        every_row = (
+            table.rows(on_gpu, options)
+            if table
+            else search.programs(options.program, options.seed or 0, options.quick)
+        )
+        wanted[name] = [row for row in every_row if _passes_filters(row, table, options)]
     if not any(wanted.values()):
         raise console.UserError("no row of the benchmark matches these filters")
     return {name: rows for name, rows in wanted.items() if rows}
@@ -153,9 +140,9 @@ def _run_operation(
     with_stock: bool,
     budget: float,
 ) -> dict[Any, Result]:
-    """Prints one operation's table and targets. Returns the rows whose results were right."""
-    table, targets, limits = _OPERATIONS[name]
-    report.print_heading(machine, limits(machine), table.HEADING, by_hand=table is unpad_rows)
+    """Prints one operation's table. Returns the rows whose results were right."""
+    table = TABLES[name]
+    report.print_heading(table, machine)
     results = {}
     for row in console.progress(rows, name):
         try:
@@ -168,7 +155,6 @@ def _run_operation(
             console.say(f"{row}  WRONG: {error}")
         else:
             report.print_row(str(row), results[row], machine)
-    report.print_targets(targets.GPU if machine.is_gpu else targets.CPU, results)
     return results
 
 
@@ -195,11 +181,15 @@ def _publish(
         if options.markdown:
             stored.write_atomically(options.markdown, comparison.as_markdown(current, previous))
     if options.plot and current.records:
-        plots.draw(options.plot, current, results.get("sum", {}))
+        tables = [(table, results[name]) for name, table in TABLES.items() if name in results]
+        plots.draw(options.plot, current, tables)
 
 
-def run(options: argparse.Namespace) -> int:
-    """Fails if a result is wrong. A missed target is reported, but depends on the machine."""
+def run(
+    options: argparse.Namespace,
+    after_table: Callable[[str, Mapping[Any, Result]], None] = lambda *_: None,
+) -> int:
+    """Fails if a result is wrong."""
     _check_harm(options)
     _check_files(options)
     if _HARM in (options.op or ()):
@@ -213,13 +203,15 @@ def run(options: argparse.Namespace) -> int:
     budget = _QUICK_BUDGET if options.quick else _GPU_BUDGET if machine.is_gpu else _CPU_BUDGET
     described = _setting(machine, torch)
     print(", ".join(f"{name}: {value}" for name, value in described.items()))
-    results = {
-        name: _run_operation(name, rows, machine, torch, not options.no_stock, budget)
-        for name, rows in wanted.items()
-    }
+    results = {}
+    for name, rows in wanted.items():
+        results[name] = _run_operation(name, rows, machine, torch, not options.no_stock, budget)
+        after_table(name, results[name])
     is_right = all(len(results[name]) == len(rows) for name, rows in wanted.items())
     if "unpad" in wanted and not (options.kind or options.quick):
-        is_right &= unpad_tracing.run()
+        tracing = unpad_tracing.run()
+        after_table(TRACING, tracing)
+        is_right &= len(tracing) == len(unpad_tracing.SIZES)
     if programs:
         results[_HARM], are_right = search.run(programs, lists_all=bool(options.program))
         is_right &= are_right

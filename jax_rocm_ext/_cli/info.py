@@ -11,6 +11,7 @@ from jax import Device
 from jax_rocm_ext._cli import setting
 from jax_rocm_ext._cli.console import UserError
 from jax_rocm_ext._core import backends, devices, hip_runtime, stored, tuning
+from jax_rocm_ext._ops import class_names
 
 _REMEDIES = {
     "cpu": "add cpu to JAX_PLATFORMS",
@@ -70,7 +71,7 @@ def _tuning(device: Device) -> list[str]:
     except stored.FileError as error:
         return [f"ignored: {error}"]
     slips = list(tuning.slips_in(tunings, device))
-    if count := len(tuning.winners_in(tunings, device).keys() & set(tuning.CLASSES)):
+    if count := len(tuning.winners_in(tunings, device).keys() & set(class_names())):
         return [f"{count} {'class' if count == 1 else 'classes'} in {file}", *slips]
     entries = [f"it has {model!r}, jax {each!r}" for model in tunings for each in tunings[model]]
     return [f"none for this device and JAX in {file}", *(slips or entries)]

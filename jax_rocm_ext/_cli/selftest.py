@@ -8,12 +8,17 @@ from types import ModuleType
 import jax
 
 from jax_rocm_ext._cli import console, info, setting
-from jax_rocm_ext._cli.checks import Check, every_check
 from jax_rocm_ext._core import devices
+from jax_rocm_ext._core.harness.checks import Check
+from jax_rocm_ext._ops import operations
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--verbose", action="store_true", help="list the checks that pass too")
+
+
+def every_check() -> list[Check]:
+    return [check for operation in operations() for check in operation.checks()]
 
 
 def _run_check(check: Check, module: ModuleType) -> tuple[str, float, str]:
@@ -41,7 +46,7 @@ def run(options: argparse.Namespace) -> int:
     info.print_section(f"Back end {platform}", info.describe(platform))
 
     errors, failures = collections.defaultdict(list), 0
-    checks = list(every_check())
+    checks = every_check()
     print()
     for check in console.progress(checks, "selftest"):
         kernels, error, problem = _run_check(check, backend.module)

@@ -4,14 +4,16 @@ import argparse
 import functools
 import statistics
 import sys
+from collections.abc import Sequence
 
 import jax
 import numpy as np
 
 from jax_rocm_ext._cli import console, setting
 from jax_rocm_ext._cli.benchmark.timing import Contender, Stopwatch, median_seconds
-from jax_rocm_ext._cli.samples import SAMPLES, Sample
 from jax_rocm_ext._core import devices, stored, tuning
+from jax_rocm_ext._core.harness.samples import Sample
+from jax_rocm_ext._ops import operations
 
 _BUDGET = 0.15  # seconds of timed calls for each side of a sample
 # A smaller gain may be noise, and leaves the class to the default.
@@ -21,9 +23,15 @@ _GPU_SCALE = 64
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    operations = sorted({name.partition("/")[0] for name in SAMPLES})
-    parser.add_argument("--op", nargs="+", choices=operations, help="only these operations")
+    names = sorted(operation.name for operation in operations())
+    parser.add_argument("--op", nargs="+", choices=names, help="only these operations")
     parser.add_argument("--dry-run", action="store_true", help="print the result, and save nothing")
+
+
+def samples_of(names: Sequence[str] | None) -> dict[str, Sequence[Sample]]:
+    """By class, for the operations that are named or for all."""
+    chosen = (each for each in operations() if not names or each.name in names)
+    return {name: samples for each in chosen for name, samples in each.samples().items()}
 
 
 def _speed_of_kernel(sample: Sample, scale: int) -> float | None:
@@ -72,10 +80,10 @@ def run(options: argparse.Namespace) -> int:
 
     print(f"{devices.model_of(device)}, jax {jax.__version__}\n")
     print(f"{'class':26}{'kernel, x XLA':>14}  route")
-    names = [name for name in SAMPLES if not options.op or name.partition("/")[0] in options.op]
+    samples = samples_of(options.op)
     scale = _GPU_SCALE if device.platform == "gpu" else 1
-    for name in console.progress(names, "tune"):
-        speeds = [_speed_of_kernel(sample, scale) for sample in SAMPLES[name]]
+    for name in console.progress(list(samples), "tune"):
+        speeds = [_speed_of_kernel(sample, scale) for sample in samples[name]]
         if None in speeds:
             console.say(f"{name}: the kernel and XLA disagree. Nothing is saved; run selftest.")
             return 1

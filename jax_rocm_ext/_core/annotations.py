@@ -1,16 +1,19 @@
-"""The shardings that a program states, as far as it has been lowered.
+"""The shardings that a program states.
 
 Over automatic mesh axes an array's type has no sharding. The partitioner derives one later from
 these: the shardings of the program's arguments and results, and the constraints within it.
 """
 
 import dataclasses
+import itertools
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
 from jax.interpreters.mlir import ir
 
-from jax_rocm_ext._core.compat import sdy
+from jax_rocm_ext._core import compat
+from jax_rocm_ext._core.compat import program, sdy
 
 _NAME = "sdy.sharding"
 
@@ -36,28 +39,35 @@ def of_value(value: ir.Value) -> Annotation | None:
     return None
 
 
-def of_program(program: ir.Module) -> Iterator[Annotation]:
-    """Each distinct one, in a fixed order."""
+_of_modules: weakref.WeakKeyDictionary[ir.Module, list[Annotation]] = weakref.WeakKeyDictionary()
+
+
+def of_program(module: ir.Module) -> list[Annotation] | None:
+    """Each distinct one that splits an array, in a fixed order. None if they cannot be found."""
+    if module not in _of_modules:
+        if (found := program.current()) is None:
+            return None
+        stated = [*itertools.starmap(_of_sharding, found.shardings), *_of_signature(module)]
+        _of_modules[module] = [each for each in stated if any(each.splits)]
+    return _of_modules[module]
+
+
+def _of_signature(module: ir.Module) -> Iterator[Annotation]:
     found: list[tuple[ir.Type, ir.Attribute]] = []
-
-    def of_constraint(operation: Any) -> ir.WalkResult:
-        found.append((operation.result.type, operation.attributes["sharding"]))
-        return ir.WalkResult.ADVANCE
-
-    def of_shard_map(operation: Any) -> ir.WalkResult:
-        shardings = sdy.TensorShardingPerValueAttr(operation.attributes["out_shardings"]).shardings
-        found.extend(zip(operation.results.types, shardings, strict=True))
-        return ir.WalkResult.ADVANCE
-
-    program.operation.walk(of_constraint, op_class=sdy.ShardingConstraintOp)
-    program.operation.walk(of_shard_map, op_class=sdy.ManualComputationOp)
-    main: Any = next(filter(is_main, program.body))
+    main: Any = next(filter(is_main, module.body))
     for name, types in (("arg_attrs", main.type.inputs), ("res_attrs", main.type.results)):
         if name in main.attributes:
             pairs = zip(types, main.attributes[name], strict=True)
             found.extend((of, each[_NAME]) for of, each in pairs if _NAME in each)
     distinct = dict.fromkeys(found)
     return (_read(*pair) for pair in distinct if isinstance(pair[0], ir.RankedTensorType))
+
+
+def _of_sharding(shape: tuple[int, ...], sharding: Any) -> Annotation:
+    sizes = sharding.mesh.shape
+    names = (compat.mesh_axes(sharding.spec, axis) for axis in range(len(shape)))
+    splits = tuple({name: sizes[name] for name in each if name in sizes} for each in names)
+    return Annotation(shape, splits, is_final=False)
 
 
 def is_main(function: Any) -> bool:

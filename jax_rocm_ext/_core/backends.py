@@ -14,7 +14,6 @@ from types import ModuleType
 import jax
 
 from jax_rocm_ext._core import cuda_driver, hip_runtime
-from jax_rocm_ext._core.compat import jax_backends
 
 # Lowering rules name a platform in lower case. The FFI registry wants these spellings.
 _REGISTRY_NAMES = {"cpu": "cpu", "rocm": "ROCM", "cuda": "CUDA"}
@@ -49,7 +48,10 @@ def import_module(platform: str) -> ModuleType:
 
 
 def jax_runs_on(platform: str) -> bool:
-    return platform in jax_backends()
+    try:
+        return bool(jax.local_devices(backend=platform))
+    except RuntimeError:
+        return False
 
 
 def _connect(module: ModuleType, platform: str) -> None:

@@ -1,6 +1,7 @@
 """What the lowering rules of all operations share."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from jax.interpreters import mlir, xla
 from jax.interpreters.mlir import ir
 
 from jax_rocm_ext._core import backends, compat, routing, sharding
-from jax_rocm_ext._core.compat import Primitive, sdy
+from jax_rocm_ext._core.compat import Primitive, sdy, stablehlo
 
 # Shardy reads the size of a factor as 32 bits. An axis that is a single factor may be longer.
 _MAX_FACTOR = 1 << 30
@@ -64,6 +65,36 @@ def call_kernel(
     )
 
 
+def call_kernel_with_workspace(
+    platform: str,
+    target: str,
+    operands: Sequence[Array],
+    result_type: tuple[tuple[int, ...], Any],
+    batch_rank: int,
+    piece_rank: int,
+    **attributes: Any,
+) -> Array:
+    """As `call_kernel`, with the workspace that the kernel asks for as a second result.
+
+    The first `piece_rank` of the batch axes count pieces, each of which may lie on its own device.
+    """
+    types = [(x.shape, x.dtype) for x in operands] + [result_type]
+    of_piece = [(np.dtype(dtype).name, shape[piece_rank:]) for shape, dtype in types]
+    size = _workspace_bytes(platform, target, of_piece, attributes)
+    batch = result_type[0][:batch_rank]
+    workspace = (*batch, -(-size // math.prod(batch[piece_rank:]))), np.uint8
+    return call_kernel(target, operands, [result_type, workspace], batch_rank, **attributes)[0]
+
+
+def _workspace_bytes(platform: str, target: str, types: list[Any], attributes: Any) -> int:
+    module = backends.load(platform).module
+    assert module is not None
+    if (query := module.workspace_bytes.get(target)) is None:
+        return 0
+    plain = {name: np.asarray(value).tolist() for name, value in attributes.items()}
+    return query(types[:-1], [types[-1], ("uint8", ())], plain)
+
+
 _kernel_p = Primitive("jax_rocm_ext_kernel")
 _kernel_p.multiple_results = True
 
@@ -94,7 +125,7 @@ def _custom_call(
     if all(map(backends.routes_as_cpu, ctx.platforms or ctx.module_context.platforms)):
         return results
     # On a GPU, XLA would fuse `x.at[i].set(kernel(x[i]))`, and the kernel overwrite its operand.
-    return [compat.stablehlo.OptimizationBarrierOp([result]).results[0] for result in results]
+    return [stablehlo.OptimizationBarrierOp([result]).results[0] for result in results]
 
 
 def _sharding_rule(ctx: mlir.LoweringRuleContext, batch_rank: int) -> ir.Attribute:

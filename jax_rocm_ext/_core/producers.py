@@ -9,7 +9,7 @@ from typing import Any
 from jax.interpreters.mlir import ir
 
 from jax_rocm_ext._core import annotations
-from jax_rocm_ext._core.compat import stablehlo
+from jax_rocm_ext._core.compat import program, stablehlo
 
 # XLA computes these within the loop of whatever reads them.
 _ARITHMETIC = frozenset(
@@ -17,34 +17,31 @@ _ARITHMETIC = frozenset(
     for names in ("add subtract multiply divide", "cosine exponential log rsqrt sine sqrt tanh")
     for name in names.split()
 )
-# XLA writes the results of these to memory, whatever reads them.
-_STORED = frozenset(
-    f"stablehlo.{name}"
-    for name in (
-        "convolution",
-        "custom_call",
-        "fft",
-        "optimization_barrier",
-        "scatter",
-        "sort",
-        "while",
-    )
-)
+# XLA writes the results of these to memory, whatever reads them. Each has its name in a jaxpr too.
+_STORED = {
+    "stablehlo.convolution": "conv_general_dilated",
+    "stablehlo.custom_call": "ffi_call",
+    **{
+        f"stablehlo.{name}": name
+        for name in ("fft", "optimization_barrier", "scatter", "sort", "while")
+    },
+}
+_STORING_PRIMITIVES = frozenset({"", "dot_general", "scan", *_STORED.values()})
 
 
-def is_in_memory(value: ir.Value, program: ir.Module) -> bool:
+def is_in_memory(value: ir.Value) -> bool:
     """Whether the value is stored, so that a kernel can read it at no extra cost."""
     owner = value.owner
     if isinstance(owner, ir.Block):
         parent: Any = owner.owner.operation
         if parent.name == "sdy.manual_computation":
-            return is_in_memory(parent.operands[ir.BlockArgument(value).arg_number], program)
+            return is_in_memory(parent.operands[ir.BlockArgument(value).arg_number])
         if parent.name == "func.func" and parent.opview.sym_name.value == "shard_map":
-            return _all_in_memory(value.type, program)
+            return _all_in_memory(value.type)
         # Other functions are inlined, and their arguments may come from anywhere.
         return annotations.is_main(parent.opview)
     if owner.operation.name in ("stablehlo.reshape", "sdy.sharding_constraint"):
-        return is_in_memory(owner.operation.operands[0], program)
+        return is_in_memory(owner.operation.operands[0])
     if owner.operation.name == "stablehlo.dot_general":
         # With nothing to contract it is an elementwise product.
         numbers = stablehlo.DotDimensionNumbers(owner.operation.attributes["dot_dimension_numbers"])
@@ -53,14 +50,11 @@ def is_in_memory(value: ir.Value, program: ir.Module) -> bool:
     return owner.operation.name in _STORED
 
 
-def _all_in_memory(of_type: ir.Type, program: ir.Module) -> bool:
-    """JAX lowers `shard_map` before it connects the operands, so any earlier value may be one."""
-    values: list[ir.Value] = []
-    for function in program.body:
-        for block in (block for region in function.regions for block in region):
-            values += [*block.arguments, *(result for op in block for result in op.results)]
-    candidates = [value for value in values if value.type == of_type]
-    return bool(candidates) and all(is_in_memory(value, program) for value in candidates)
+def _all_in_memory(of_type: ir.Type) -> bool:
+    """JAX lowers `shard_map` before it connects the operands, so any of this shape may be meant."""
+    found = program.current()
+    makers = found and found.mapped.get(tuple(ir.RankedTensorType(of_type).shape))
+    return bool(makers and makers <= _STORING_PRIMITIVES)
 
 
 def name_of(value: ir.Value) -> str:

@@ -70,7 +70,11 @@ def sharded_batches(
     `weights` elements, or shards unevenly.
     """
     found: dict[int, tuple[str, ...]] = {}
-    for shape, splits in _automatic_shardings(ctx):
+    is_automatic = automatic_devices(ctx) > 1
+    stated = annotations.of_program(ctx.module_context.module) if is_automatic else []
+    if stated is None:
+        return None
+    for shape, splits in _automatic_shardings(mesh_of(ctx), stated):
         axes = {axis for axis, split in enumerate(splits) if split}
         batches = [size for size in sizes if axes.issubset(_first_run(shape, size))]
         is_even = all(shape[axis] % math.prod(splits[axis].values()) == 0 for axis in axes)
@@ -84,14 +88,11 @@ def sharded_batches(
 
 
 def _automatic_shardings(
-    ctx: mlir.LoweringRuleContext,
+    mesh: jax.sharding.AbstractMesh, all_stated: list[annotations.Annotation]
 ) -> Iterator[tuple[Shape, list[dict[str, int]]]]:
     """Shapes as this operation would see them, within any `shard_map`, with their splits."""
-    if automatic_devices(ctx) == 1:
-        return
-    mesh = mesh_of(ctx)
     settled = {*mesh.manual_axes, *mesh.explicit_axes}
-    for stated in annotations.of_program(ctx.module_context.module):
+    for stated in all_stated:
         splits = [
             {name: size for name, size in split.items() if size > 1 and name not in settled}
             for split in stated.splits

@@ -4,7 +4,7 @@ import difflib
 import functools
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, cast
 
@@ -19,20 +19,18 @@ Tunings = dict[str, dict[str, Winners]]  # by device, then by JAX version
 
 _FORMAT = stored.Format("jax_rocm_ext tuning", 1)
 
-# The classes of shapes that a file may name. Each operation's `routes.py` says what they hold.
-CLASSES = (
-    *(f"det/{orders}" for orders in ("n1-2", "n3-8", "n9-32", "n33-up")),
-    *(f"sum/{layout}" for layout in ("short", "rows", "narrow-columns", "wide-columns")),
-    *(
-        f"conv/{layer}/{result}"
-        for layer in ("wide", "thin", "depthwise", "grouped")
-        for result in ("coarse", "fine", "weights")
-    ),
-)
+_class_names: Callable[[], Sequence[str]] = tuple
 
 
 class TuningWarning(RuntimeWarning):
     """The tuning file is damaged or part of it has no effect, so default routes are taken."""
+
+
+def learn_classes_from(names: Callable[[], Sequence[str]]) -> Callable[[], Sequence[str]]:
+    """The list of operations says which classes exist. It is asked only once a file has some."""
+    global _class_names
+    _class_names = names
+    return names
 
 
 def path() -> Path:
@@ -70,7 +68,8 @@ def slips_in(tunings: Tunings, device: Device) -> Iterator[str]:
     """Each thing that seems meant for this device and version and has no effect, with a remedy."""
     model = devices.model_of(device)
     versions, winners = tunings.get(model, {}), winners_in(tunings, device)
-    for level, keys in ((tunings, [model]), (versions, [jax.__version__]), (winners, CLASSES)):
+    classes = _class_names() if winners else ()
+    for level, keys in ((tunings, [model]), (versions, [jax.__version__]), (winners, classes)):
         for key in getattr(level, "repeated", ()):
             if key in keys:
                 yield f"{key!r} stands more than once, and only the last holds; merge them"
@@ -79,9 +78,9 @@ def slips_in(tunings: Tunings, device: Device) -> Iterator[str]:
             if key != right and _letters(key) == _letters(right):
                 yield f"the entry {key!r} is ignored; write {right!r}"
     for name in winners:
-        if name not in CLASSES:
-            close = difflib.get_close_matches(name.lower(), CLASSES, 1)
-            remedy = f"write {close[0]!r}" if close else f"choose from {', '.join(CLASSES)}"
+        if name not in classes:
+            close = difflib.get_close_matches(name.lower(), classes, 1)
+            remedy = f"write {close[0]!r}" if close else f"choose from {', '.join(classes)}"
             yield f"the class {name!r} is unknown and ignored; {remedy}, or delete it"
 
 

@@ -1,1 +1,1 @@
-"""The parts of `bench`. Only the modules named after an operation know anything about it."""
+"""The parts of `bench`, and the tables of the transforms. Each operation has its own table."""

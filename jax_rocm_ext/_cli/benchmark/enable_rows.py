@@ -11,9 +11,7 @@ import numpy as np
 
 import jax_rocm_ext
 from jax_rocm_ext._cli.benchmark import enable_programs as programs
-from jax_rocm_ext._cli.benchmark import report
-from jax_rocm_ext._cli.benchmark.machine import Machine
-from jax_rocm_ext._cli.benchmark.measure import Problem, WrongResultError
+from jax_rocm_ext._core.harness.rows import Problem, Table, WrongResultError
 
 _PROGRAMS: dict[str, Callable[[], programs.Program]] = {
     "flax-decoder": programs.flax_decoder,
@@ -59,10 +57,9 @@ def rows() -> Iterator[Row]:
     return (Row(kind) for kind in KINDS if kind not in _missing())
 
 
-def preamble(machine: Machine) -> str:
-    notes = (f"{kind} is left out: pip install {name}" for kind, name in _missing().items())
-    meaning = "Ours is the program under enable(), and stock is the same one without."
-    return "\n".join([report.copy_and_gemm_limits(machine), meaning, *notes])
+def notes() -> list[str]:
+    missing = (f"{kind} is left out: pip install {name}" for kind, name in _missing().items())
+    return ["Ours is the program under enable(), and stock is the same one without.", *missing]
 
 
 def check(expected: Any, results: Any) -> None:
@@ -92,3 +89,6 @@ def problem(row: Row) -> Problem:
         operations=(stock.cost_analysis() or {}).get("flops", 0),
         our_setting=jax_rocm_ext.enabled,
     )
+
+
+TABLE = Table(HEADING, KINDS, lambda *_: rows(), problem, notes=notes)

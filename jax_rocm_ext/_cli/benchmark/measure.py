@@ -1,11 +1,9 @@
 """Measures one row of any operation: compile, check our results, then time."""
 
-import dataclasses
 import functools
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
 from types import ModuleType
 from typing import Any
 
@@ -14,69 +12,7 @@ import jax
 from jax_rocm_ext._cli.benchmark import pytorch
 from jax_rocm_ext._cli.benchmark.machine import Machine
 from jax_rocm_ext._cli.benchmark.timing import Contender, Stopwatch, median_seconds
-
-
-class WrongResultError(Exception):
-    """Our result differs from the reference by more than rounding explains."""
-
-
-@dataclasses.dataclass(frozen=True)
-class Problem:
-    """One computation, as each contender spells it."""
-
-    operands: tuple[jax.Array, ...]
-    ours: Callable[..., Any]
-    stock: Callable[..., Any] | None
-    torch: pytorch.TorchFunction | None
-    check: Callable[[Any], None]  # takes our results and may raise WrongResultError
-    operations: float  # real floating-point operations; zero where only memory matters
-    mostly_reads: bool = False  # reading alone sets the pace, rather than copying
-    # PyTorch's operands in several layouts, of which the fastest counts. By default it shares ours.
-    torch_operands: Sequence[pytorch.Operands] = ()
-    by_hand: Callable[..., Any] | None = None  # what a rewrite should arrive at, in plain JAX
-    our_setting: Callable[[], AbstractContextManager[Any]] = nullcontext  # while ours is lowered
-    is_first_call: bool = False  # tracing and compiling are timed too
-
-
-@dataclasses.dataclass(frozen=True)
-class Result:
-    """Seconds a call. None stands for a rival that is absent or failed."""
-
-    ours: float
-    stock: float | None
-    torch: float | None
-    memory: float  # one read of the operands and one write of the results
-    arithmetic: float  # the operations at the GEMM rate
-    by_hand: float | None = None
-    noise: float = 0.0  # of ours, relative to it
-
-    @property
-    def floor(self) -> float:
-        return max(self.memory, self.arithmetic)
-
-    @property
-    def over_floor(self) -> float | None:
-        return self.ours / self.floor if self.floor else None
-
-    @property
-    def over_by_hand(self) -> float | None:
-        return self.by_hand and self.ours / self.by_hand
-
-    @property
-    def times_stock(self) -> float | None:
-        return self.stock and self.stock / self.ours
-
-    @property
-    def times_torch(self) -> float | None:
-        return self.torch and self.torch / self.ours
-
-    @property
-    def times_faster_rival(self) -> float | None:
-        return min(self.stock, self.torch) / self.ours if self.stock and self.torch else None
-
-    @property
-    def bandwidth_share(self) -> float:
-        return self.memory / self.ours
+from jax_rocm_ext._core.harness.rows import Problem, Result
 
 
 def _compile(problem: Problem) -> dict[str, Contender]:

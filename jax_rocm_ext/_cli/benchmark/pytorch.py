@@ -1,17 +1,12 @@
 """PyTorch as a contender, where it is installed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from types import ModuleType
-from typing import Any
 
 import jax
 
 from jax_rocm_ext._cli.benchmark.timing import Contender
-
-# Takes the torch module and the operands.
-TorchFunction = Callable[..., Any]
-# Takes the torch module and returns the operands as tensors.
-Operands = Callable[[ModuleType], Sequence[Any]]
+from jax_rocm_ext._core.harness.rows import Operands, TorchFunction
 
 # OpenMP's threads spin for about this many seconds after a call, on the next contender's cores.
 _OPENMP_SPIN = 0.02

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from jax_rocm_ext._cli.benchmark.measure import Result
 from jax_rocm_ext._core import stored
+from jax_rocm_ext._core.harness.rows import Result
 
 _FORMAT = stored.Format("jax_rocm_ext benchmark", 1)
 

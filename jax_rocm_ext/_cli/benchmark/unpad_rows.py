@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 
 import jax_rocm_ext
-from jax_rocm_ext._cli.benchmark.measure import Problem, WrongResultError
+from jax_rocm_ext._core.harness.rows import Problem, Table, WrongResultError
 
 # The product; with both gradients of the new function; and unpad_dots around those gradients.
 KINDS = ("unpad", "grad-of-unpad", "unpad-of-grad")
@@ -185,3 +185,6 @@ def problem(row: Row) -> Problem:
         check=functools.partial(_check, row, values),
         operations=2 * dots * program.products(*row.shapes),
     )
+
+
+TABLE = Table(HEADING, KINDS, lambda on_gpu, _: rows(on_gpu), problem, is_by_hand=True)

@@ -3,30 +3,17 @@
 import gc
 import time
 from collections.abc import Callable
-from operator import attrgetter
 from typing import Any
 
 import jax
 from jax import lax
 
 import jax_rocm_ext
-from jax_rocm_ext._cli.benchmark import report
-from jax_rocm_ext._cli.benchmark.measure import Result, WrongResultError
+from jax_rocm_ext._core.harness.rows import Result, WrongResultError
 
-_SIZES = (1_000, 10_000, 100_000)
+SIZES = (1_000, 10_000, 100_000)
 _LAYER_EQUATIONS = 4
 _X, _W = (jax.ShapeDtypeStruct(shape, "float32") for shape in ((2, 3), (8, 3)))
-
-# Linear, but for the caches and the garbage collector. Quadratic would be 100.
-_LINEAR: report.Target[int] = report.Target(
-    f"time an equation, over that at {_SIZES[0]}",
-    lambda size: size > _SIZES[0],
-    attrgetter("ours"),
-    2,
-    on_every_row=True,
-    at_most=True,
-    relative_to=lambda _: _SIZES[0],
-)
 
 
 def _program(equations: int) -> Callable[..., Any]:
@@ -44,7 +31,7 @@ def _trace(fun: Callable[..., Any]) -> tuple[float, list[tuple[int, ...]]]:
     began = time.perf_counter()
     closed = jax.make_jaxpr(fun)(_X, _W)
     seconds = time.perf_counter() - began
-    dots = (eqn for eqn in closed.eqns if eqn.primitive is lax.dot_general_p)
+    dots: Any = (eqn for eqn in closed.eqns if eqn.primitive is lax.dot_general_p)
     return seconds, [eqn.invars[0].aval.shape for eqn in dots]
 
 
@@ -57,19 +44,18 @@ def measure(equations: int) -> Result:
     return Result(ours / equations, stock / equations, None, 0, 0)
 
 
-def run() -> bool:
-    """Prints the table, and returns whether every program was rewritten."""
+def run() -> dict[int, Result]:
+    """Prints the table, and returns the sizes whose programs were rewritten."""
     print("\nTracing a program with a padded dot in every four equations.\n")
     print(f"{'equations':>10}{'ours, s':>10}{'stock, s':>10}{'ours, us each':>16}", flush=True)
     measure(_LAYER_EQUATIONS)  # fills JAX's caches
     results = {}
-    for size in _SIZES:
+    for size in SIZES:
         try:
             result = results[size] = measure(size)
         except WrongResultError as error:
             print(f"{size:10}  WRONG: {error}")
-            return False
+            break
         ours, stock = size * result.ours, size * (result.stock or 0)
         print(f"{size:10}{ours:10.3g}{stock:10.3g}{1e6 * result.ours:16.0f}", flush=True)
-    report.print_targets([_LINEAR], results)
-    return True
+    return results

@@ -1,59 +1,82 @@
 """Every use of a JAX name that is not public.
 
-That includes the names of jax.extend. Importing it loads much of Pallas, which takes over 30 ms and
-in later versions changes the key of JAX's caches, so that programs would be compiled again.
+A name is looked up when a module imports it from here. If it is gone, that import raises
+`MovedError`, and only the features that load the module fall back to stock JAX. So take these names
+by `from ... import`, at the top of a module.
+
+`jax.extend` serves only once a name has moved. Importing it loads much of Pallas, which takes 50 ms
+and in later versions changes the key of JAX's caches, so that programs would be compiled again.
 """
 
+import contextlib
 import math
+import pkgutil
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
-from jax._src import core
-from jax._src.core import (
-    JaxprEqn,
-    Literal,
-    Primitive,
-    Var,
-    auto_insert_reshard,
-    jaxpr_as_fun,
-    new_jaxpr_eqn,
-    no_effects,
-    pvary_p,
-)
-from jax._src.interpreters.mlir import lower_per_platform
-from jax._src.lax.lax import canonicalize_precision
-from jax._src.numpy.linalg import SlogdetResult
-from jax._src.numpy.util import ensure_arraylike, promote_dtypes_inexact
-from jax._src.xla_bridge import backends as jax_backends
 from jax.interpreters import mlir
-from jaxlib.mlir.dialects import sdy, stablehlo
 
-__all__ = [
-    "INLINE",
-    "ClosedJaxpr",
-    "JaxprEqn",
-    "Literal",
-    "Primitive",
-    "SlogdetResult",
-    "Var",
-    "auto_insert_reshard",
-    "canonicalize_precision",
-    "ensure_arraylike",
-    "is_export",
-    "jax_backends",
-    "jaxpr_as_fun",
-    "new_jaxpr_eqn",
-    "no_effects",
-    "partitions",
-    "promote_dtypes_inexact",
-    "pvary_p",
-    "sdy",
-    "stablehlo",
-]
+# Where each name may be, in the order in which it is sought.
+PLACES: dict[str, tuple[str, ...]] = {
+    **{
+        name: (f"jax._src.core:{name}", f"jax.extend.core:{name}")
+        for name in ("JaxprEqn", "Literal", "Var", "jaxpr_as_fun", "new_jaxpr_eqn", "no_effects")
+    },
+    **{
+        name: (f"jaxlib.mlir.dialects.{name}", f"jax.extend.mlir.dialects.{name}")
+        for name in ("sdy", "stablehlo")
+    },
+    **{
+        place.partition(":")[2]: (place,)
+        for place in (
+            "jax._src.core:auto_insert_reshard",
+            "jax._src.core:pvary_p",
+            "jax._src.interpreters.mlir:lower_per_platform",
+            "jax._src.lax.lax:canonicalize_precision",
+            "jax._src.numpy.linalg:SlogdetResult",
+            "jax._src.numpy.util:ensure_arraylike",
+            "jax._src.numpy.util:promote_dtypes_inexact",
+        )
+    },
+}
 
-# Later versions have one class for both kinds of jaxpr.
-ClosedJaxpr: Any = getattr(core, "ClosedJaxpr", core.Jaxpr)
+
+class MovedError(ImportError):
+    """This JAX lacks the private name `name`."""
+
+
+def _find(name: str) -> Any:
+    for place in PLACES[name]:
+        with contextlib.suppress(ImportError, AttributeError):
+            return pkgutil.resolve_name(place)
+    raise MovedError(f"there is no {PLACES[name][0].replace(':', '.')}", name=name)
+
+
+if TYPE_CHECKING:
+    from jax._src.core import (  # noqa: F401
+        JaxprEqn,
+        Literal,
+        Primitive,
+        Var,
+        auto_insert_reshard,
+        jaxpr_as_fun,
+        new_jaxpr_eqn,
+        no_effects,
+        pvary_p,
+    )
+    from jax._src.lax.lax import canonicalize_precision  # noqa: F401
+    from jax._src.numpy.linalg import SlogdetResult  # noqa: F401
+    from jax._src.numpy.util import ensure_arraylike, promote_dtypes_inexact  # noqa: F401
+    from jaxlib.mlir.dialects import sdy, stablehlo  # noqa: F401
+else:
+    Primitive = type(jax.lax.add_p)
+
+    def __getattr__(name: str) -> Any:
+        if name not in PLACES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return _find(name)
+
 
 # Makes a `jit` dissolve while tracing. In later versions `inline=True` waits for the lowering.
 INLINE: Any = getattr(getattr(jax, "Inline", None), "JAX_EARLY", True)
@@ -66,10 +89,11 @@ def is_export(ctx: mlir.LoweringRuleContext) -> bool:
 
 def by_platform(name: str, rules: dict[str, Any], default: Any) -> Callable[..., Any]:
     """One rule from those of several platforms. jax 0.10 cannot export two uncached ones."""
+    lower_per_platform = _find("lower_per_platform")
 
     def rule(ctx: mlir.LoweringRuleContext, *operands: Any, **params: Any) -> Any:
         ctx = ctx.replace(avals_out=list(ctx.avals_out))
-        return lower_per_platform(ctx, name, rules, default, no_effects, *operands, **params)
+        return lower_per_platform(ctx, name, rules, default, frozenset(), *operands, **params)
 
     return rule
 

@@ -1,52 +1,106 @@
-"""What else the program that is being lowered does. JAX tells a lowering rule nothing of that."""
+"""What else the program that is being lowered does. JAX tells a lowering rule nothing of that.
 
+The jaxpr is found on the stack and read once, however many rules ask. All of it is a hint for
+speed: arrays are known by their types alone, and the program may not be found.
+"""
+
+import collections
+import dataclasses
 import inspect
 import weakref
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from jax._src import core
+from jax.sharding import NamedSharding
+
+Shape = tuple[Any, ...]
 
 _LOOPS = frozenset({"scan", "while"})
+# The parameters that state shardings, and whether they are those of the results.
+_STATING = {"sharding": True, "devices": True, "in_shardings": False, "out_shardings": True}
 
 
 class Use(NamedTuple):
     """An operation that takes matrices and nothing else."""
 
     primitive: str
-    shape: tuple[Any, ...]
-    dtype: np.dtype
     result_ranks: tuple[int, ...]
-    in_loop: bool = False
+    in_loop: bool
 
 
-_uses_by_jaxpr: weakref.WeakKeyDictionary[Any, frozenset[Use]] = weakref.WeakKeyDictionary()
+@dataclasses.dataclass
+class Program:
+    uses: dict[tuple[Shape, np.dtype], set[Use]]
+    # Each distinct sharding that is stated within it, with the shape of its array.
+    shardings: dict[tuple[Shape, NamedSharding], None]
+    # The primitives that make the operands of its `shard_map`s. The program's arguments have "".
+    mapped: dict[Shape, set[str]]
 
 
-def uses_of(aval: Any) -> list[Use]:
-    """What the program does with arrays of this type.
+_programs: weakref.WeakKeyDictionary[Any, Program] = weakref.WeakKeyDictionary()
 
-    Only a hint: they may be different arrays, and the program may not be found.
-    """
+
+def current() -> Program | None:
     frame = inspect.currentframe()
     while frame is not None and frame.f_code.co_name != "lower_jaxpr_to_module":
         frame = frame.f_back
-    program = frame.f_locals.get("jaxpr") if frame else None
-    jaxpr = getattr(program, "jaxpr", program)
-    uses = _uses(jaxpr) if isinstance(jaxpr, core.Jaxpr) else ()
-    return [use for use in uses if (use.shape, use.dtype) == (aval.shape, aval.dtype)]
+    jaxpr = _opened(frame.f_locals.get("jaxpr")) if frame else None
+    if jaxpr is not None and jaxpr not in _programs:
+        program = Program(collections.defaultdict(set), {}, collections.defaultdict(set))
+        _read(jaxpr, program, dict.fromkeys(jaxpr.invars, ""), False, set())
+        _programs[jaxpr] = program
+    return None if jaxpr is None else _programs[jaxpr]
 
 
-def _uses(jaxpr: Any) -> frozenset[Use]:
-    if jaxpr not in _uses_by_jaxpr:
-        uses = set()
-        for eqn in jaxpr.eqns:
-            name = eqn.primitive.name
-            if len(eqn.invars) == 1 and getattr(aval := eqn.invars[0].aval, "ndim", 0) >= 2:
-                ranks = tuple(getattr(result.aval, "ndim", 0) for result in eqn.outvars)
-                uses.add(Use(name, aval.shape, aval.dtype, ranks))
-            for body in core.jaxprs_in_params(eqn.params):
-                inner = _uses(body)
-                uses.update(use._replace(in_loop=True) if name in _LOOPS else use for use in inner)
-        _uses_by_jaxpr[jaxpr] = frozenset(uses)
-    return _uses_by_jaxpr[jaxpr]
+def uses_of(aval: Any) -> set[Use]:
+    program = current()
+    return program.uses.get((aval.shape, aval.dtype), set()) if program else set()
+
+
+def _opened(value: Any) -> Any:
+    jaxpr = getattr(value, "jaxpr", value)
+    return jaxpr if hasattr(jaxpr, "eqns") else None
+
+
+def _each(value: Any) -> tuple[Any, ...]:
+    return value if isinstance(value, tuple) else (value,)
+
+
+def _read(
+    jaxpr: Any, program: Program, makers: dict[Any, str], in_loop: bool, seen: set[Any]
+) -> None:
+    seen.add((jaxpr, in_loop))
+    for eqn in jaxpr.eqns:
+        name = eqn.primitive.name
+        if len(eqn.invars) == 1 and getattr(aval := eqn.invars[0].aval, "ndim", 0) >= 2:
+            ranks = tuple(getattr(result.aval, "ndim", 0) for result in eqn.outvars)
+            program.uses[aval.shape, aval.dtype].add(Use(name, ranks, in_loop))
+        program.shardings.update(dict.fromkeys(_shardings(eqn)))
+        for operand in eqn.invars if name == "shard_map" else ():
+            program.mapped[getattr(operand.aval, "shape", ())].add(_maker(operand, makers))
+        is_view = name in ("reshape", "sharding_constraint")
+        makers.update(
+            dict.fromkeys(eqn.outvars, _maker(eqn.invars[0], makers) if is_view else name)
+        )
+
+        is_inside = in_loop or name in _LOOPS
+        for body in (_opened(each) for value in eqn.params.values() for each in _each(value)):
+            if body is not None and (body, is_inside) not in seen:
+                _read(body, program, {}, is_inside, seen)
+
+
+def _maker(atom: Any, makers: dict[Any, str]) -> str:
+    return "literal" if hasattr(atom, "val") else makers.get(atom, "unknown")
+
+
+def _shardings(eqn: Any) -> Iterator[tuple[Shape, NamedSharding]]:
+    stated = [(var, getattr(var.aval, "sharding", None)) for var in eqn.outvars]
+    for name in filter(eqn.params.__contains__, _STATING):
+        stated += zip(eqn.outvars if _STATING[name] else eqn.invars, _each(eqn.params[name]))  # noqa: B905
+    if eqn.primitive.name == "shard_map":
+        specs = (NamedSharding(eqn.params["mesh"], spec) for spec in eqn.params["out_specs"])
+        stated += zip(eqn.outvars, specs, strict=True)
+    for var, sharding in stated:
+        if isinstance(sharding, NamedSharding) and any(sharding.spec.partitions):
+            yield var.aval.shape, sharding

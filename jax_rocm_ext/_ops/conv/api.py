@@ -10,6 +10,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
 from jax_rocm_ext._core import compat, dtypes
+from jax_rocm_ext._core.compat import canonicalize_precision, ensure_arraylike
 from jax_rocm_ext._core.routing import Implementation, check_implementation
 from jax_rocm_ext._ops.conv import arguments
 from jax_rocm_ext._ops.conv.geometry import Geometry, Shape, arrange, dilated
@@ -54,11 +55,11 @@ def conv_transpose(
     check_implementation(implementation)
     options = (strides, padding, rhs_dilation, dimension_numbers, feature_group_count)
     return _conv_transpose(
-        *compat.ensure_arraylike("conv_transpose", lhs, rhs),
+        *ensure_arraylike("conv_transpose", lhs, rhs),
         *map(arguments.frozen, options),
         bool(transpose_kernel),
         bool(use_consistent_padding),
-        compat.canonicalize_precision(precision),
+        canonicalize_precision(precision),
         preferred_element_type,
         implementation,
     )

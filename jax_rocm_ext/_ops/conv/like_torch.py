@@ -10,6 +10,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jax_rocm_ext._core import compat
+from jax_rocm_ext._core.compat import ensure_arraylike
 from jax_rocm_ext._core.routing import Implementation, check_implementation
 from jax_rocm_ext._ops.conv import arguments
 from jax_rocm_ext._ops.conv.api import conv_transpose
@@ -43,8 +44,8 @@ def conv_transpose_like_torch(
     """
     check_implementation(implementation)
     name = "conv_transpose_like_torch"
-    arrays = compat.ensure_arraylike(name, input, weight)
-    bias = None if bias is None else compat.ensure_arraylike(name, bias)
+    arrays = ensure_arraylike(name, input, weight)
+    bias = None if bias is None else ensure_arraylike(name, bias)
     options = map(arguments.frozen, (stride, padding, output_padding, groups, dilation))
     return _like_torch(*arrays, bias, *options, implementation)
 

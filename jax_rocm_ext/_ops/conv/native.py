@@ -1,24 +1,15 @@
 """The call of a kernel."""
 
 import dataclasses
-import math
 
 import numpy as np
 from jax import Array, lax
 
-from jax_rocm_ext._core import backends, dtypes, lowering, sharding
+from jax_rocm_ext._core import lowering, sharding
 from jax_rocm_ext._ops.conv.call import Call
 from jax_rocm_ext._ops.conv.geometry import Geometry, Role, Shape, arrange, operand_roles
 
 TARGET = "jax_rocm_ext_conv_v1"
-
-# A GPU splits a weight gradient into parts: one for so many terms, as far as the workspace goes.
-# That has the first number of bytes, or for huge arrays up to the second.
-_TERMS_A_PART = 64
-_WORKSPACE, _MAX_WORKSPACE = 1 << 24, 1 << 27
-# Whatever that takes, a longer float32 sum needs room for a part and its float64 totals. Positions
-# count up to twice toward Limits::max_chain in csrc/gpu/limits.h.
-_LONG_SUM, _LEAST_PARTS = 2048, 3
 
 
 def _readable(geometry: Geometry) -> Geometry:
@@ -33,25 +24,6 @@ def _readable(geometry: Geometry) -> Geometry:
         fine=first if geometry.fine == first else last,
         weights=geometry.weights if are_neighbours else (rank, rank + 1, *range(rank)),
     )
-
-
-def _workspace_bytes(call: Call) -> int:
-    """For each instance, and each piece of the batch.
-
-    For an activation, a GPU may copy the weights so that the result's channels come last, in fours.
-    """
-    if not backends.load(call.platform).is_gpu:
-        return 0
-    weights = math.prod(call.shapes["weights"])
-    if call.result != "weights":
-        channels = call.channels(call.result)
-        return weights // channels * (channels + -channels % 4) * call.operand_dtype.itemsize
-    part = weights * dtypes.accumulator(call.dtype).itemsize
-    terms = call.sizes("coarse")[0] // call.pieces * math.prod(call.space("coarse"))
-    most = max(_WORKSPACE, min(call.largest_array // 16, _MAX_WORKSPACE))
-    parts = min(terms // _TERMS_A_PART, most // (part * math.prod(call.instances)))
-    may_take_rounds = terms > _LONG_SUM and call.dtype != np.float64
-    return part * max(parts, _LEAST_PARTS if may_take_rounds else 0)
 
 
 def convolve(call: Call, *operands: Array) -> list[Array]:
@@ -89,14 +61,13 @@ def _of_each_instance(call: Call, *operands: Array) -> Array:
     first, *others = call.sizes(call.result)
     sizes = (first if call.result == "weights" else first // call.pieces, *others)
     pairs = zip(operands, operand_roles(call.result), strict=True)
-    result, _ = lowering.call_kernel(
+    result = lowering.call_kernel_with_workspace(
+        call.platform,
         TARGET,
         [rearranged(array, role, given, read) for array, role in pairs],
-        [
-            (instances + arrange(sizes, read.axes(call.result)), call.dtype),
-            ((*instances, _workspace_bytes(call)), np.uint8),
-        ],
+        (instances + arrange(sizes, read.axes(call.result)), call.dtype),
         leading,
+        piece_rank=leading - len(call.instances),
         result=call.result,
         strides=read.strides,
         dilations=read.dilations,

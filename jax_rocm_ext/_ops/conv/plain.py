@@ -45,8 +45,8 @@ def by_phases(call: Call, coarse: Array, weights: Array) -> list[Array]:
 
 def _evaluate(form: Form, call: Call, first: Array, second: Array) -> list[Array]:
     if call.platform == "cpu" and jnp.issubdtype(first.dtype, jnp.floating):
-        wide = np.float64 if call.dtype == np.float64 else np.float32
-        first, second = first.astype(wide), second.astype(wide)
+        total = np.float64 if call.dtype == np.float64 else np.float32
+        first, second = first.astype(total), second.astype(total)
     function: Callable[..., Array] = functools.partial(form, call)
     for _ in call.instances:
         function = jax.vmap(function)

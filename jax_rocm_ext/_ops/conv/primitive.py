@@ -15,7 +15,7 @@ from jax.core import ShapedArray
 from jax.interpreters import ad, batching, mlir
 
 from jax_rocm_ext._core import compat, lowering, producers, routing
-from jax_rocm_ext._core.compat import Primitive, interpreters
+from jax_rocm_ext._core.compat import Primitive, auto_insert_reshard, interpreters
 from jax_rocm_ext._core.routing import Implementation
 from jax_rocm_ext._ops.conv import mapping, native, placement, stock
 from jax_rocm_ext._ops.conv.call import Call
@@ -36,7 +36,7 @@ def convolve(
     implementation: Implementation | None,
 ) -> Array:
     """The array `result` of this shape, which leaves out the instances, from the other two."""
-    operands = compat.auto_insert_reshard(*(arrays[role] for role in operand_roles(result)))
+    operands = auto_insert_reshard(*(arrays[role] for role in operand_roles(result)))
     return conv_p.bind(
         *operands,
         result=result,

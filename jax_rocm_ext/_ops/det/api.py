@@ -8,6 +8,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jax_rocm_ext._core import compat
+from jax_rocm_ext._core.compat import SlogdetResult, ensure_arraylike, promote_dtypes_inexact
 from jax_rocm_ext._core.routing import Implementation, check_implementation
 from jax_rocm_ext._ops.det import derivatives, stock  # noqa: F401 (register the rules)
 from jax_rocm_ext._ops.det.call import Output
@@ -17,7 +18,7 @@ from jax_rocm_ext._ops.det.primitive import factor
 @functools.partial(jax.jit, static_argnames=("method", "implementation"))
 def slogdet(
     a: ArrayLike, *, method: str | None = None, implementation: Implementation | None = None
-) -> compat.SlogdetResult:
+) -> SlogdetResult:
     """The sign and the logarithm of the absolute value of determinants.
 
     A drop-in for `jax.numpy.linalg.slogdet`. A singular matrix gives `(0, -inf)`, and a matrix with
@@ -37,7 +38,7 @@ def slogdet(
             f"Unknown slogdet method '{method}'. Supported methods are 'lu' (`None`), and 'qr'."
         )
     results = _factor("slogdet", a, ("sign", "logabsdet"), implementation, method or "lu")
-    return compat.SlogdetResult(*results)
+    return SlogdetResult(*results)
 
 
 # Inlined, so that the lowering sees whether `a` is the result of arithmetic that it can fuse with.
@@ -79,7 +80,7 @@ def _factor(
 ) -> list[Array]:
     """Checks and promotes the argument as JAX does, and computes in 32 bits at least."""
     check_implementation(implementation)
-    (a,) = compat.promote_dtypes_inexact(compat.ensure_arraylike(name, a))
+    (a,) = promote_dtypes_inexact(ensure_arraylike(name, a))
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         raise ValueError(f"Argument to {name}() must have shape [..., n, n], got {a.shape}")
     if method == "qr" and jnp.iscomplexobj(a):

@@ -13,11 +13,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.core import ShapedArray
-from jax.interpreters import ad, batching, mlir
+from jax.interpreters import ad, mlir
 
-from jax_rocm_ext._core import compat, lowering
-from jax_rocm_ext._core.compat import Primitive
+from jax_rocm_ext._core import compat, matrix_primitive
+from jax_rocm_ext._core.matrix_primitive import Form, like_last_operand
 from jax_rocm_ext._core.routing import Implementation
 from jax_rocm_ext._ops.det import cofactors, floats, polynomials, repairs
 from jax_rocm_ext._ops.det.primitive import factor
@@ -27,61 +26,52 @@ from jax_rocm_ext._ops.det.products import inner, matmul
 _CANCELLATION = 8
 _MAX_CANCELLATION = 256
 
-# Its operands are the matrices and the directions. They have one rank, and broadcast.
-derivative_p = Primitive("jax_rocm_ext_cofactor_derivative")
+_SIGNATURE = matrix_primitive.Signature(("a", "a direction"), {"derivative": like_last_operand})
 
 
-def _result_type(*operands: ShapedArray, **_: Any) -> ShapedArray:
-    first = operands[0]
-    sources = [next((x for x in operands if x.shape[i] != 1), first) for i in range(first.ndim)]
-    partitions = tuple(x.sharding.spec[i] for i, x in enumerate(sources))
-    return first.update(
-        shape=tuple(x.shape[i] for i, x in enumerate(sources)),
-        weak_type=False,
-        sharding=first.sharding.update(spec=first.sharding.spec.update(partitions=partitions)),
-    )
+def derivative(a: Array, *directions: Array, implementation: Implementation | None) -> Array:
+    """All have one rank, and broadcast. A matrix with many directions is factored once."""
+    outputs = tuple(_SIGNATURE.outputs)
+    return derivative_p.bind(a, *directions, outputs=outputs, implementation=implementation)[0]
 
 
-def _jvp(primals: Sequence[Array], tangents: Sequence[Any], **params: Any) -> tuple[Array, Array]:
-    bind = functools.partial(derivative_p.bind, **params)
+def _jvp(
+    primals: Sequence[Array], tangents: Sequence[Any], *, implementation: Any, **_: Any
+) -> tuple[list[Array], list[Array]]:
+    bind = functools.partial(derivative, implementation=implementation)
     terms = [
         bind(*primals, tangent) if i == 0 else bind(*primals[:i], tangent, *primals[i + 1 :])
         for i, tangent in enumerate(tangents)
         if not isinstance(tangent, ad.Zero)
     ]
-    return bind(*primals), functools.reduce(jnp.add, terms)
+    return [bind(*primals)], [functools.reduce(jnp.add, terms)]
 
 
-def _transpose(cotangent: Any, *operands: Any, **params: Any) -> list[Array | None]:
+def _transpose(cotangents: Sequence[Any], *operands: Any, **params: Any) -> list[Array | None]:
     (linear,) = filter(ad.is_undefined_primal, operands)
-    cotangent = ad.instantiate_zeros(cotangent)
-    result = derivative_p.bind(*(cotangent if x is linear else x for x in operands), **params)
+    cotangent = ad.instantiate_zeros(cotangents[0])
+    (result,) = derivative_p.bind(*(cotangent if x is linear else x for x in operands), **params)
     broadcast = [i for i, size in enumerate(linear.aval.shape) if size != result.shape[i]]
     return [result.sum(broadcast, keepdims=True) if x is linear else None for x in operands]
 
 
-def _batch(operands: Sequence[Array], axes: Sequence[Any], **params: Any) -> tuple[Array, int]:
-    """A matrix with many directions is still factored once."""
-    moved = (
-        x[None] if axis is None else jnp.moveaxis(x, axis, 0)
-        for x, axis in zip(operands, axes, strict=True)
-    )
-    return derivative_p.bind(*moved, **params), 0
+def _zeros(*operands: Array, **_: Any) -> list[Array]:
+    return [jnp.zeros_like(operands[0], shape=jnp.broadcast_shapes(*(x.shape for x in operands)))]
 
 
-def _lower(
+def _choose(
     _platform: str,
     ctx: mlir.LoweringRuleContext,
-    *operands: mlir.ir.Value,
+    *_operands: mlir.ir.Value,
     implementation: Implementation | None,
-) -> Any:
+    **_: Any,
+) -> Form:
     compute = functools.partial(factor, implementation=implementation)
 
     def evaluate(a: Array, *directions: Array) -> list[Array]:
         n, order = a.shape[-1], len(directions)
-        shape = jnp.broadcast_shapes(a.shape, *(x.shape for x in directions))
-        if 0 in shape or (isinstance(n, int) and order >= n):
-            return [jnp.zeros_like(a, shape=shape)]
+        if isinstance(n, int) and order >= n:
+            return _zeros(a, *directions)
         if isinstance(n, int) and n <= 3:
             return [of_polynomials(a, *directions)]
         logabsdet, det, inverse_t = compute(a, ("logabsdet", "det", "inverse_t"))
@@ -93,7 +83,7 @@ def _lower(
         sharded = compat.partitions(ctx) > 1
         return [repairs.where(hard, exact, (a, *directions), quick, may_gather=not sharded)]
 
-    return lowering.inline(ctx, evaluate, *operands)
+    return evaluate
 
 
 def of_polynomials(a: Array, *directions: Array) -> Array:
@@ -104,27 +94,27 @@ def of_polynomials(a: Array, *directions: Array) -> Array:
 def _differentiated(function: Callable[[Array], Array], *operands: Array) -> Array:
     """The derivative at the first operand along the others, which shares work as they broadcast."""
 
-    def derivative(a: Array, *directions: Array) -> Array:
+    def along(a: Array, *directions: Array) -> Array:
         if not directions:
             return function(a)
-        return jax.jvp(lambda a: derivative(a, *directions[1:]), (a,), directions[:1])[1]
+        return jax.jvp(lambda a: along(a, *directions[1:]), (a,), directions[:1])[1]
 
     signature = ",".join(["(n,n)"] * len(operands)) + "->(n,n)"
-    return jnp.vectorize(derivative, signature=signature)(*operands)
+    return jnp.vectorize(along, signature=signature)(*operands)
 
 
 def from_inverse(det: Array, inverse_t: Array, directions: Sequence[Array]) -> Array:
     """Leibniz's rule for `cofactors @ a.T = det * I` gives each order from the one below."""
 
     @functools.cache
-    def derivative(chosen: frozenset[int]) -> Array:
+    def along(chosen: frozenset[int]) -> Array:
         if not chosen:
             return det[..., None, None] * inverse_t
-        below = [(derivative(chosen - {i}), directions[i]) for i in sorted(chosen)]
+        below = [(along(chosen - {i}), directions[i]) for i in sorted(chosen)]
         products = functools.reduce(jnp.add, (matmul(lower, v.mT) for lower, v in below))
         return inner(*below[0])[..., None, None] * inverse_t - matmul(products, inverse_t)
 
-    return derivative(frozenset(range(len(directions))))
+    return along(frozenset(range(len(directions))))
 
 
 def _is_hard(a: Array, logabsdet: Array, det: Array, inverse_t: Array, order: int) -> Array:
@@ -158,8 +148,8 @@ def _share_left(x: Array, size: int) -> Array:
     return math.factorial(size) * symmetric[size]
 
 
-derivative_p.def_abstract_eval(_result_type)
+derivative_p = matrix_primitive.define(
+    "jax_rocm_ext_cofactor_derivative", _SIGNATURE, _choose, _zeros
+)
 ad.primitive_jvps[derivative_p] = _jvp
 ad.primitive_transposes[derivative_p] = _transpose
-batching.primitive_batchers[derivative_p] = _batch
-lowering.register(derivative_p, _lower)

@@ -24,14 +24,18 @@ def through_inverse(form: Form, call: Call, a: Array) -> list[Array]:
     a matrix for which that is not to be trusted."""
     if "cofactors" not in call.outputs:
         return form(call, a)
-    det, inverse_t = form(dataclasses.replace(call, outputs=("det", "inverse_t")), a)
+    others = tuple(name for name in call.outputs if name not in ("det", "cofactors"))
+    det, inverse_t, *rest = form(
+        dataclasses.replace(call, outputs=("det", "inverse_t", *others)), a
+    )
     hard, quick = is_out_of_range(a, det, inverse_t), det[..., None, None] * inverse_t
     cofactors = lax.cond(
         hard.any(),
         lambda: jnp.where(hard[..., None, None], at_any_rank(None, a), quick),
         lambda: quick,
     )
-    return [det if name == "det" else cofactors for name in call.outputs]
+    results = dict(zip(("det", "cofactors", *others), (det, cofactors, *rest), strict=True))
+    return [results[name] for name in call.outputs]
 
 
 def is_out_of_range(a: Array, det: Array, inverse_t: Array) -> Array:

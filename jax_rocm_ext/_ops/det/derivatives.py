@@ -1,5 +1,6 @@
-"""The derivative rule. Each output's tangent comes from one matrix of the same factorisation."""
+"""The derivative rule. Each output's tangent comes from an inverse or from the cofactors."""
 
+import functools
 from typing import Any
 
 import jax
@@ -8,8 +9,8 @@ from jax import Array
 from jax.interpreters import ad
 
 from jax_rocm_ext._core.routing import Implementation
-from jax_rocm_ext._ops.det.call import Output
-from jax_rocm_ext._ops.det.cofactor_derivatives import derivative_p
+from jax_rocm_ext._ops.det.call import MATRIX_OUTPUTS, Output
+from jax_rocm_ext._ops.det.cofactor_derivatives import derivative
 from jax_rocm_ext._ops.det.primitive import factor, factor_p
 from jax_rocm_ext._ops.det.products import inner, matmul
 
@@ -23,35 +24,43 @@ def _jvp(
     implementation: Implementation | None,
 ) -> tuple[list[Array], list[Any]]:
     (a,), (da,) = primals, tangents
-    matrix: Output = (
-        "cofactors"
-        if {"det", "cofactors"} & set(outputs)
-        else "inverse"
-        if "inverse" in outputs
-        else "inverse_t"
-    )
-    wanted = outputs if matrix in outputs else (*outputs, matrix)
-    values = dict(zip(wanted, factor(a, wanted, method, implementation), strict=True))
-    x = values[matrix]
-    # d det for the cofactors, and d log det for an inverse.
-    trace = inner(x.mT if matrix == "inverse" else x, da)
+    # The matrix that each tangent comes from. The first shares the outputs' factorisation.
+    inverse: Output = "inverse" if "inverse" in outputs else "inverse_t"
+    sources: dict[Output, Output] = {
+        name: "cofactors" if name == "det" else inverse
+        for name in outputs
+        if name not in MATRIX_OUTPUTS
+    }
+    values: dict[Output, Array] = {}
+    wanted = list(outputs)
+    for matrix in dict.fromkeys(sources.values()):
+        if matrix not in outputs and MATRIX_OUTPUTS.isdisjoint(wanted):
+            wanted.append(matrix)
+        elif matrix not in outputs:
+            (values[matrix],) = factor(a, (matrix,), method, implementation)
+    values.update(zip(wanted, factor(a, tuple(wanted), method, implementation), strict=True))
+
+    @functools.cache
+    def trace(matrix: Output) -> Array:
+        """d det from the cofactors, and d log det from an inverse."""
+        return inner(values[matrix].mT if matrix == "inverse" else values[matrix], da)
 
     def tangent(name: Output) -> Any:
         match name:
             case "sign" if jnp.iscomplexobj(a):
-                return values["sign"] * (trace - trace.real.astype(a.dtype))
+                return values["sign"] * (trace(inverse) - trace(inverse).real.astype(a.dtype))
             case "sign":
                 return ad.Zero(jax.typeof(values["sign"]).to_tangent_aval())
             case "logabsdet":
-                return trace.real
+                return trace(inverse).real
             case "det":
-                return trace
+                return trace("cofactors")
             case "inverse":
-                return -matmul(x, matmul(da, x))
+                return -matmul(values[name], matmul(da, values[name]))
             case "inverse_t":
-                return -matmul(x, matmul(da.mT, x))
+                return -matmul(values[name], matmul(da.mT, values[name]))
             case "cofactors":
-                return derivative_p.bind(a, da, implementation=implementation)
+                return derivative(a, da, implementation=implementation)
 
     return [values[name] for name in outputs], [tangent(name) for name in outputs]
 

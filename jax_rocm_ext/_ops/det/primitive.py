@@ -1,22 +1,26 @@
 """One primitive for the whole family: it factors matrices and returns the outputs asked for."""
 
 import functools
-from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.core import ShapedArray
-from jax.interpreters import batching, mlir, partial_eval
+from jax.interpreters import mlir
 
-from jax_rocm_ext._core import compat, lowering, producers, routing
-from jax_rocm_ext._core.compat import JaxprEqn, Primitive, program
+from jax_rocm_ext._core import compat, matrix_primitive, producers, routing
+from jax_rocm_ext._core.compat import program
+from jax_rocm_ext._core.matrix_primitive import Form, like_last_operand, real_scalar, scalar
 from jax_rocm_ext._core.routing import Implementation
-from jax_rocm_ext._ops.det import kernel
+from jax_rocm_ext._ops.det import native
 from jax_rocm_ext._ops.det.call import MATRIX_OUTPUTS, Call, Output
 from jax_rocm_ext._ops.det.routes import ROUTES
 
-factor_p = Primitive("jax_rocm_ext_det")
-factor_p.multiple_results = True
+_SIGNATURE = matrix_primitive.Signature(
+    operands=("a",),
+    outputs={"sign": scalar, "logabsdet": real_scalar, "det": scalar}
+    | dict.fromkeys(sorted(MATRIX_OUTPUTS), like_last_operand),
+    exclusive=MATRIX_OUTPUTS,
+)
 
 
 def factor(
@@ -28,46 +32,7 @@ def factor(
     return factor_p.bind(a, outputs=outputs, method=method, implementation=implementation)
 
 
-def _result_types(a: ShapedArray, *, outputs: tuple[Output, ...], **_: Any) -> list[ShapedArray]:
-    spec = a.sharding.spec
-    if spec.unreduced:
-        raise ValueError(f"`a` must not be unreduced, got {spec}; use jax.sharding.reshard first")
-    if any(axis is not None for axis in spec.partitions[-2:]):
-        raise ValueError(
-            f"the last two axes of `a` must not be sharded, got {spec}; "
-            "use jax.sharding.reshard to shard the batch axes only"
-        )
-    scalar = a.update(
-        shape=a.shape[:-2],
-        weak_type=False,
-        sharding=a.sharding.update(spec=spec.update(partitions=spec.partitions[:-2])),
-    )
-    real = scalar.update(dtype=jnp.finfo(a.dtype).dtype)
-    matrix = a.update(weak_type=False)
-    return [
-        matrix if name in MATRIX_OUTPUTS else real if name == "logabsdet" else scalar
-        for name in outputs
-    ]
-
-
-def _batch(
-    operands: tuple[Array], axes: tuple[int], **params: Any
-) -> tuple[list[Array], list[int]]:
-    results = factor_p.bind(jnp.moveaxis(operands[0], axes[0], 0), **params)
-    return results, [0] * len(results)
-
-
-def _drop_unused(used: list[bool], *arguments: Any) -> tuple[list[bool], JaxprEqn | None]:
-    """At small n, writing a result that nobody reads is a good part of the time."""
-    eqn = arguments[-1]  # what comes before it differs between versions of JAX
-    if not any(used):
-        return [False], None
-    outputs = tuple(name for name, keep in zip(eqn.params["outputs"], used, strict=True) if keep)
-    outvars = [var for var, keep in zip(eqn.outvars, used, strict=True) if keep]
-    return [True], eqn.replace(outvars=outvars, params={**eqn.params, "outputs": outputs})
-
-
-def _lower(
+def _choose(
     platform: str,
     ctx: mlir.LoweringRuleContext,
     a: mlir.ir.Value,
@@ -75,16 +40,13 @@ def _lower(
     outputs: tuple[Output, ...],
     method: str,
     implementation: Implementation | None,
-) -> Any:
+) -> Form:
     (aval,) = ctx.avals_in
     assert isinstance(aval, ShapedArray)
-    if 0 in aval.shape:
-        return lowering.inline(ctx, functools.partial(_of_empty, outputs=outputs), a)
-
     # The routes that heed the rest of the program decide for a whole batch, and are for speed.
     is_whole = compat.partitions(ctx) == 1
     is_free = platform == "cpu" and implementation is None and is_whole
-    uses = program.uses_of(aval) if is_free else []
+    uses = program.uses_of(aval) if is_free else set()
     own_uses = [use for use in uses if use.primitive == factor_p.name]
     call = Call(
         platform,
@@ -101,7 +63,7 @@ def _lower(
         beside_other_call=len({use.result_ranks for use in own_uses}) > 1,
     )
     route = routing.choose(ROUTES, call, platform, implementation)
-    return lowering.inline(ctx, functools.partial(route.form or kernel.factor, call), a)
+    return functools.partial(route.form or native.factor, call)
 
 
 def _of_empty(a: Array, outputs: tuple[Output, ...]) -> list[Array]:
@@ -112,7 +74,4 @@ def _of_empty(a: Array, outputs: tuple[Output, ...]) -> list[Array]:
     ]
 
 
-factor_p.def_abstract_eval(_result_types)
-batching.primitive_batchers[factor_p] = _batch
-partial_eval.dce_rules[factor_p] = _drop_unused
-lowering.register(factor_p, _lower)
+factor_p = matrix_primitive.define("jax_rocm_ext_det", _SIGNATURE, _choose, _of_empty)

@@ -9,7 +9,7 @@ from jax_rocm_ext._ops.det import (
     closed_forms,
     cofactors,
     general,
-    kernel,
+    native,
     shared_lu,
     widened,
 )
@@ -47,7 +47,7 @@ def _is_better_widened(call: Call) -> bool:
         return False
     if call.in_loop and call.nbytes <= _MAX_WIDENED_BYTES:
         return not call.is_single
-    is_transposed = bool(call.stored_axes) and not kernel.reads_in_place(call)
+    is_transposed = bool(call.stored_axes) and not native.reads_in_place(call)
     return call.outputs == ("det",) and (call.computed or is_transposed)
 
 

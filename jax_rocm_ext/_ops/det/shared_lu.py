@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jax_rocm_ext._ops.det import closed_forms, floats, kernel
+from jax_rocm_ext._ops.det import closed_forms, floats, native
 from jax_rocm_ext._ops.det.call import Call
 
 # Partial pivoting is misled by rows whose norms differ by more.
@@ -36,7 +36,7 @@ def factor(call: Call, a: Array) -> list[Array]:
     def with_kernel() -> list[Array]:
         return [
             jnp.where(lax.expand_dims(is_served, range(is_served.ndim, x.ndim)), x, other)
-            for x, other in zip(from_lu(), kernel.factor(call, a), strict=True)
+            for x, other in zip(from_lu(), native.factor(call, a), strict=True)
         ]
 
     return lax.cond(is_served.all(), from_lu, with_kernel)

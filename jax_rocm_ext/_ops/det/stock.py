@@ -65,10 +65,10 @@ def _factor(
     return [forms[name](a) if name in forms else getattr(slogdet, name) for name in outputs]
 
 
-def _cofactor_derivative(a: Array, *directions: Array, **_: Any) -> Array:
+def _cofactor_derivative(a: Array, *directions: Array, **_: Any) -> list[Array]:
     if a.shape[-1] in (1, 2, 3):
-        return of_polynomials(a, *directions)
-    return from_inverse(det(a), jnp.linalg.inv(a).mT, directions)
+        return [of_polynomials(a, *directions)]
+    return [from_inverse(det(a), jnp.linalg.inv(a).mT, directions)]
 
 
 interpreters.register(derivative_p, _cofactor_derivative)

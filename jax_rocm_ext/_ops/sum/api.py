@@ -10,6 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
 from jax_rocm_ext._core import compat, dtypes
+from jax_rocm_ext._core.compat import ensure_arraylike
 from jax_rocm_ext._core.routing import Implementation, check_implementation, no_kernel
 from jax_rocm_ext._ops.sum.primitive import sum_p
 
@@ -55,7 +56,7 @@ def sum(
         result = jnp.sum(a, axis, dtype, out, keepdims, initial, where, promote_integers, **newer)
         _refuse_native(implementation, "axis names, out_sharding and reduction_order belong to XLA")
         return result
-    a = compat.ensure_arraylike("sum", a)
+    a = ensure_arraylike("sum", a)
     static = (None if axis is None else axes, dtype, keepdims, promote_integers, implementation)
     return _sum(a, initial, where, *static)
 

@@ -3,17 +3,12 @@
 import dataclasses
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
-from jax_rocm_ext._core import backends, dtypes, lowering, sharding
+from jax_rocm_ext._core import dtypes, lowering, sharding
 from jax_rocm_ext._ops.sum.call import Call
 
 TARGET = "jax_rocm_ext_sum_v1"
-
-# The workspace for a split sum on a GPU: one accumulator for so many terms, and so many at most.
-_TERMS_A_PART = 64
-_MAX_PARTS = 1 << 22
 
 
 def reduce(call: Call, a: Array) -> list[Array]:
@@ -34,18 +29,19 @@ def _of_each_piece(call: Call, a: Array) -> Array:
     leading = a.ndim - len(call.shape)
     if not call.fits_one_call:
         return _in_two_steps(call, a, leading)
-    is_gpu = backends.load(call.platform).is_gpu
-    parts = min(call.size // _TERMS_A_PART, _MAX_PARTS) if is_gpu else 0
     result = (*a.shape[:leading], *call.kept(call.shape)), call.dtype
-    workspace = (*a.shape[:leading], parts * dtypes.accumulator(call.dtype).itemsize), np.uint8
     axes = tuple(leading + axis for axis in call.axes)
-    return lowering.call_kernel(TARGET, [a], [result, workspace], leading, axes=axes)[0]
+    return lowering.call_kernel_with_workspace(
+        call.platform, TARGET, [a], result, leading, piece_rank=leading, axes=axes
+    )
 
 
 def _in_two_steps(call: Call, a: Array, leading: int) -> Array:
     """For axes that alternate more than a kernel takes. The longest run of them goes first."""
-    axes, wide = call.longest_group, dtypes.accumulator(call.dtype)
-    partial = _of_each_piece(dataclasses.replace(call, axes=axes, dtype=wide), a)
+    axes, total = call.longest_group, dtypes.accumulator(call.dtype)
+    partial = _of_each_piece(dataclasses.replace(call, axes=axes, dtype=total), a)
     partial = jnp.expand_dims(partial, [leading + axis for axis in axes])
-    rest = dataclasses.replace(call, shape=partial.shape[leading:], operand_dtype=wide, dtype=wide)
+    rest = dataclasses.replace(
+        call, shape=partial.shape[leading:], operand_dtype=total, dtype=total
+    )
     return _of_each_piece(rest, partial).astype(call.dtype)

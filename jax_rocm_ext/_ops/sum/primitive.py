@@ -58,7 +58,7 @@ def describe(
     dtype: np.dtype,
 ) -> Call:
     aval: Any = ctx.avals_in[0]
-    in_memory = producers.is_in_memory(a, ctx.module_context.module)
+    in_memory = producers.is_in_memory(a)
     pieces, partitioned = _pieces(ctx, a, in_memory)
     shape = tuple(size // count for size, count in zip(aval.shape, pieces, strict=True))
     export, producer = compat.is_export(ctx), producers.name_of(a)

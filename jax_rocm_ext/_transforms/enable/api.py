@@ -46,10 +46,12 @@ def enabled(ops: str | Iterable[str] | None = None) -> Iterator[None]:
     around the outermost `jit`: one that is inside reaches only the determinants.
     """
     operations, outer = _named(ops), getattr(_thread, "block", None)
-    if patches.is_tracing() and (operations ^ switch.operations.value) & {"sum", "conv"}:
+    late = {name for name, hook in hooks.HOOKS.items() if hook.stage == "lowering"}
+    if patches.is_tracing() and (changed := (operations ^ switch.operations.value) & late):
         warnings.warn(
-            "sums and convolutions are routed when a program is compiled, which is after this "
-            "`enabled` block ends; put the block around the outermost jit or grad",
+            f"the routes of {', '.join(map(repr, sorted(changed)))} are chosen when a program is "
+            "compiled, which is after this `enabled` block ends; put the block around the "
+            "outermost jit or grad",
             backends.FallbackWarning,
             stacklevel=3,
         )

@@ -2,18 +2,14 @@
 
 import collections
 import contextlib
-import functools
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
+from jax_rocm_ext._core import fallback
 from jax_rocm_ext._core.compat import patches
-from jax_rocm_ext._transforms.enable import convolutions, determinants, sums, takeover
+from jax_rocm_ext._ops import operations
 
-HOOKS: dict[str, Callable[[], contextlib.AbstractContextManager[None]]] = {
-    **{name: functools.partial(determinants.hook, name) for name in determinants.FUNCTIONS},
-    "sum": sums.hook,
-    "conv": convolutions.hook,
-}
+HOOKS = {name: each.hook for each in operations() for name in each.hook.names}
 
 _lock = threading.RLock()
 _users: collections.Counter[str] = collections.Counter()
@@ -24,7 +20,7 @@ _removals = {name: contextlib.ExitStack() for name in HOOKS}
 def _shared(name: str) -> Iterator[str]:
     with _lock:
         if not _users[name]:
-            _removals[name].enter_context(HOOKS[name]())
+            _removals[name].enter_context(HOOKS[name].install()(name))
         _users[name] += 1
     try:
         yield name
@@ -36,13 +32,16 @@ def _shared(name: str) -> Iterator[str]:
 
 
 @contextlib.contextmanager
-def installed(operations: frozenset[str]) -> Iterator[frozenset[str]]:
-    """Yields those of the operations that could be hooked, and warns of the others."""
+def installed(names: frozenset[str]) -> Iterator[frozenset[str]]:
+    """Yields those that could be hooked, and warns once of each reason why others could not."""
     with contextlib.ExitStack() as held:
         hooked = []
-        for name in sorted(operations):
+        lost: dict[str, tuple[Exception, list[str]]] = {}
+        for name in sorted(names):
             try:
                 hooked.append(held.enter_context(_shared(name)))
             except patches.MOVED as error:
-                takeover.warn_of_change(name, f"{type(error).__name__}: {error}")
+                lost.setdefault(str(error), (error, []))[1].append(repr(name))
+        for cause, left in lost.values():
+            fallback.warn(", ".join(left), cause)
         yield frozenset(hooked)

@@ -6,8 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jax_rocm_ext._core import journal, switch
-from jax_rocm_ext._transforms import unpad
+from jax_rocm_ext._core import compat, fallback, journal, switch
 from jax_rocm_ext._transforms.enable import hooks
 from jax_rocm_ext._transforms.explain import platforms, program, rows
 from jax_rocm_ext._transforms.explain.table import Explanation, Row
@@ -34,8 +33,7 @@ def explain(
         raise TypeError(f"explain expects a function, got {type(fun).__name__}")
     platforms.check(platform)
     with platforms.assumed(platform) as notes:
-        with unpad.recording() as recorded:
-            traced = _trace(fun, args, kwargs)
+        traced, dots = _trace_with_dots(fun, args, kwargs)
         actual, name = _routes(traced, platform)
         if_enabled = actual
         with hooks.installed(frozenset(hooks.HOOKS)) as everything:
@@ -43,11 +41,22 @@ def explain(
                 with switch.operations(everything):
                     if_enabled, _ = _routes(_trace(fun, args, kwargs), platform)
 
+    found = rows.counted([*rows.with_stock(actual, if_enabled), *dots])
+    return Explanation(name, found, tuple(notes))
+
+
+def _trace_with_dots(fun: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Any, list[Row]]:
+    try:
+        from jax_rocm_ext._transforms import unpad
+    except compat.MovedError as error:
+        fallback.warn("'unpad_dots'", error)
+        return _trace(fun, args, kwargs), []
+    with unpad.recording() as recorded:
+        traced = _trace(fun, args, kwargs)
     # The dots that `unpad_dots` left are still in the program, along with those that it never saw.
     dots = [rows.of_dot(dot, is_applied=True) for dot in recorded if dot.rewritten]
     dots += [rows.of_dot(dot, is_applied=False) for dot in unpad.candidates(traced.jaxpr)]
-    found = rows.counted([*rows.with_stock(actual, if_enabled), *dots])
-    return Explanation(name, found, tuple(notes))
+    return traced, dots
 
 
 def _trace(fun: Callable[..., Any], args: Any, kwargs: Any) -> Any:

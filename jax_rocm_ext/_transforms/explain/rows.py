@@ -3,29 +3,16 @@
 import collections
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from jax_rocm_ext._core.journal import Entry, Verdict
-from jax_rocm_ext._ops.conv.call import Call as Convolution
-from jax_rocm_ext._ops.det.cofactor_derivatives import derivative_p
-from jax_rocm_ext._ops.det.primitive import factor_p
+from jax_rocm_ext._ops import operations
 from jax_rocm_ext._transforms.explain.table import Row
-from jax_rocm_ext._transforms.unpad import Candidate
 
-_OF_OUTPUT = {"sign": "slogdet", "logabsdet": "slogdet", "inverse": "inv", "inverse_t": "inv"}
-_OF_RESULT = {"fine": "conv_transpose", "coarse": "conv", "weights": "conv weight gradient"}
+if TYPE_CHECKING:
+    from jax_rocm_ext._transforms.unpad import Candidate
 
-
-def _name(entry: Entry, verdict: Verdict) -> str:
-    if entry.primitive is factor_p:
-        names = (_OF_OUTPUT.get(output, output) for output in entry.params["outputs"])
-        return " + ".join(dict.fromkeys(names))
-    if entry.primitive is derivative_p:
-        return "derivative of cofactors"
-    if isinstance(verdict.call, Convolution):
-        return _OF_RESULT[verdict.call.result]
-    if "axes" in entry.params:
-        return f"sum over {sorted(map(int, entry.params['axes']))}"
-    return "conv"
+_LABELS = {name: label for each in operations() for name, label in each.primitives.items()}
 
 
 def of_entry(entry: Entry) -> Row:
@@ -38,7 +25,8 @@ def of_entry(entry: Entry) -> Row:
         verdict = Verdict("formula", "the result is a short formula, which XLA fuses")
     dtype = getattr(verdict.call, "operand_dtype", entry.operands[0].dtype)
     is_kernel = any(each.is_kernel for each in entry.verdicts)
-    return Row(_name(entry, verdict), shapes, dtype, verdict.route, verdict.reason, is_kernel)
+    label = _LABELS[entry.primitive.name](entry.params, verdict.call)
+    return Row(label, shapes, dtype, verdict.route, verdict.reason, is_kernel)
 
 
 def with_stock(actual: Sequence[Row], if_enabled: Sequence[Row]) -> Iterator[Row]:
@@ -56,7 +44,7 @@ def with_stock(actual: Sequence[Row], if_enabled: Sequence[Row]) -> Iterator[Row
     yield from left.elements()
 
 
-def of_dot(dot: Candidate, is_applied: bool) -> Row:
+def of_dot(dot: "Candidate", is_applied: bool) -> Row:
     saved = f"{dot.operations_saved:,} operations: {dot.reason}"
     if not dot.rewritten:
         route, reason = "stock", dot.reason

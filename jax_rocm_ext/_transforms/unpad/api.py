@@ -8,7 +8,7 @@ from typing import Any, ParamSpec, TypeVar
 import jax
 
 from jax_rocm_ext._core import contexts
-from jax_rocm_ext._core.compat import ClosedJaxpr, jaxpr_as_fun
+from jax_rocm_ext._core.compat import jaxpr_as_fun
 from jax_rocm_ext._transforms.unpad.dots import Candidate
 from jax_rocm_ext._transforms.unpad.facts import Known
 from jax_rocm_ext._transforms.unpad.plan import Plan, wholes
@@ -17,6 +17,7 @@ from jax_rocm_ext._transforms.unpad.rewrite import rewrite
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
+ClosedJaxpr = Any  # later versions of JAX have one class for both kinds of jaxpr
 
 
 class _Record:

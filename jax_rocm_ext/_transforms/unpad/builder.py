@@ -11,7 +11,15 @@ import numpy as np
 from jax import lax
 
 from jax_rocm_ext._core import compat
-from jax_rocm_ext._core.compat import JaxprEqn, Literal, Primitive, Var, new_jaxpr_eqn, no_effects
+from jax_rocm_ext._core.compat import (
+    JaxprEqn,
+    Literal,
+    Primitive,
+    Var,
+    new_jaxpr_eqn,
+    no_effects,
+    pvary_p,
+)
 from jax_rocm_ext._transforms.unpad import windows
 from jax_rocm_ext._transforms.unpad.alignments import Axes
 from jax_rocm_ext._transforms.unpad.constants import Atom
@@ -55,7 +63,7 @@ class Builder:
         atom = self.with_weakness(Literal(np.asarray(value, like.dtype), plain), like.weak_type)
         if axes := compat.varying_axes(like):
             aval = like.update(shape=(), sharding=sharding)
-            return self.emit(compat.pvary_p, [atom], aval, axes=axes)
+            return self.emit(pvary_p, [atom], aval, axes=axes)
         return atom
 
     def fill(self, value: Any, aval: Any) -> Atom:

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jax_rocm_ext._cli.benchmark.harm.program import Function, Operand, Program, matrices
 from jax_rocm_ext._core import compat
+from jax_rocm_ext._core.harness.programs import Function, Operand, Program, matrices
 
 
 def _around(program: Program, words: str, function: Function, *operands: Operand) -> Program:
@@ -24,8 +24,8 @@ def _around(program: Program, words: str, function: Function, *operands: Operand
 def _produced(program: Program, words: str, make: Callable[..., Array], *of: Operand) -> Program:
     """The first operand is made of others."""
 
-    def function(library: Any, *operands: Array) -> Any:
-        return program.function(library, make(*operands[: len(of)]), *operands[len(of) :])
+    def function(direct: bool, *operands: Array) -> Any:
+        return program.function(direct, make(*operands[: len(of)]), *operands[len(of) :])
 
     return _around(program, words, function, *of, *program.operands[1:])
 
@@ -63,9 +63,9 @@ def after_dot(program: Program, depth: int) -> Program:
 
 
 def _gradient(program: Program) -> Function:
-    def function(library: Any, *operands: Array) -> Any:
+    def function(direct: bool, *operands: Array) -> Any:
         def loss(operands: tuple[Array, ...]) -> Array:
-            result = program.function(library, *operands)
+            result = program.function(direct, *operands)
             return jnp.mean(jnp.real(result * jnp.conj(result)))
 
         return jax.grad(loss)(operands)
@@ -78,9 +78,9 @@ def gradient(program: Program) -> Program:
 
 
 def second_derivative(program: Program) -> Program:
-    def function(library: Any, *operands: Array) -> Any:
+    def function(direct: bool, *operands: Array) -> Any:
         first = _gradient(program)
-        return jax.jvp(lambda *operands: first(library, *operands), operands, operands)[1]
+        return jax.jvp(lambda *operands: first(direct, *operands), operands, operands)[1]
 
     return _around(program, "second derivative", function)
 
@@ -89,8 +89,8 @@ def mapped(program: Program, size: int, over_all: bool) -> Program:
     """Over the first operand, or over all."""
     axes = [0 if over_all or index == 0 else None for index in range(len(program.operands))]
 
-    def function(library: Any, *operands: Array) -> Any:
-        return jax.vmap(lambda *operands: program.function(library, *operands), axes)(*operands)
+    def function(direct: bool, *operands: Array) -> Any:
+        return jax.vmap(lambda *operands: program.function(direct, *operands), axes)(*operands)
 
     pairs = zip(program.operands, axes, strict=True)
     operands = (x if axis is None else x.stacked(size) for x, axis in pairs)
@@ -100,8 +100,8 @@ def mapped(program: Program, size: int, over_all: bool) -> Program:
 def looped(program: Program, steps: int) -> Program:
     """Each step waits for the last, and all have the same values."""
 
-    def function(library: Any, x: Array, *others: Array) -> Any:
-        once = jax.jit(lambda x: program.function(library, x, *others), inline=compat.INLINE)
+    def function(direct: bool, x: Array, *others: Array) -> Any:
+        once = jax.jit(lambda x: program.function(direct, x, *others), inline=compat.INLINE)
 
         def step(_: Array, last: Any) -> Any:
             never = jax.tree.leaves(last)[0].ravel()[0] == -77

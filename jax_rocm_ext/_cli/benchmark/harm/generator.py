@@ -7,12 +7,14 @@ from random import Random
 
 import jax.numpy as jnp
 
-from jax_rocm_ext._cli.benchmark.harm import contexts, operations
-from jax_rocm_ext._cli.benchmark.harm.operations import log_uniform, weighted
-from jax_rocm_ext._cli.benchmark.harm.program import Program
+from jax_rocm_ext._cli.benchmark.harm import contexts
+from jax_rocm_ext._core.harness.programs import Program, log_uniform, weighted
+from jax_rocm_ext._ops import operations
 
 # In multiply-adds: of a whole program, of a loop's body, and what a loop has steps enough for.
 _MOST_WORK, _MOST_IN_A_STEP, _WORK_OF_A_LOOP = 6e7, 2e6, 1e6
+
+KINDS = {kind: how for each in operations() for kind, how in each.harm().kinds.items()}
 
 
 def _with_producer(random: Random, drawn: Program, is_float: bool) -> Program:
@@ -37,7 +39,8 @@ def program(seed: int, number: int) -> Program:
     else:  # where a small program is all dispatch
         work = max(log_uniform(random, 1, _MOST_WORK) for _ in range(3))
 
-    drawn = operations.draw(random, max(work // (size or 1), 1))
+    kind = weighted(random, {kind: weight for kind, (_, weight) in KINDS.items()})
+    drawn = KINDS[kind][0](kind, random, max(work // (size or 1), 1))
     is_float = jnp.issubdtype(drawn.dtype, jnp.inexact)
     if random.random() < 0.5:
         drawn = _with_producer(random, drawn, is_float)

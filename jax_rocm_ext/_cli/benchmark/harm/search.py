@@ -8,12 +8,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from jax_rocm_ext._cli import console
 from jax_rocm_ext._cli.benchmark import report
-from jax_rocm_ext._cli.benchmark.harm import generator, named, operations, trial
-from jax_rocm_ext._cli.benchmark.harm.program import Program
+from jax_rocm_ext._cli.benchmark.harm import generator, trial
 from jax_rocm_ext._cli.benchmark.harm.trial import Outcome
-from jax_rocm_ext._cli.benchmark.measure import Result
+from jax_rocm_ext._core.harness.programs import Program
+from jax_rocm_ext._core.harness.rows import LEVEL, Result
+from jax_rocm_ext._ops import operations
 
-KINDS = operations.KINDS
 _COUNT, _QUICK_COUNT = 2000, 100
 _LEAST_THREADS = 4
 
@@ -27,7 +27,7 @@ def widen_thread_pool() -> None:
 
 def programs(wanted: Sequence[str] | None, seed: int, quick: bool) -> Iterator[Program]:
     """`wanted` holds names, numbers, ranges of numbers, or the word "named" for all names."""
-    by_name = named.programs()
+    by_name = {program.name: program for each in operations() for program in each.harm().named()}
     for word in wanted or ("named", f"1-{_QUICK_COUNT if quick else _COUNT}"):
         if numbers := re.fullmatch(r"(\d+)(?:-(\d+))?", word):
             first, last = int(numbers[1]), int(numbers[2] or numbers[1])
@@ -64,7 +64,7 @@ def _line(program: Program, outcome: Outcome) -> str:
 def _print_kinds(outcomes: Mapping[Program, Outcome]) -> None:
     headings = "programs", "the same", "compared", "skipped", "wrong", "slow", "geo. mean", "worst"
     print(f"\n{'kind':16}{report.cells(*headings)}")
-    for kind in (*KINDS, "all"):
+    for kind in (*generator.KINDS, "all"):
         own = {program: x for program, x in outcomes.items() if kind in (program.kind, "all")}
         if not own:
             continue
@@ -88,7 +88,7 @@ def _print_findings(outcomes: Mapping[Program, Outcome]) -> None:
 
     harmed = [pair for pair in outcomes.items() if pair[1].wrong or _is_slow(*pair)]
     print(
-        f"\nWrong, or under 0.8 of stock's speed ({report.LEVEL} if named, and 0.5 if exported): "
+        f"\nWrong, or under 0.8 of stock's speed ({LEVEL} if named, and 0.5 if exported): "
         f"{len(harmed) or 'none'}"
     )
     for pair in sorted(harmed, key=lambda pair: (pair[0].kind, _speed(pair[1]))):

@@ -12,10 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 
 import jax_rocm_ext
-from jax_rocm_ext._cli.benchmark.harm.program import DIRECT, STOCK, Program
-from jax_rocm_ext._cli.benchmark.measure import Result
-from jax_rocm_ext._cli.benchmark.report import LEVEL
 from jax_rocm_ext._cli.benchmark.timing import Contender, Stopwatch, median_seconds
+from jax_rocm_ext._core.harness.programs import Program
+from jax_rocm_ext._core.harness.rows import LEVEL, Result
 
 # Seconds for each side. A program that seems slow is timed again, with the next of these.
 _BUDGETS = (0.01, 0.05, 0.25)
@@ -37,9 +36,9 @@ class Outcome:
 
 
 def _lower(program: Program, is_ours: bool) -> jax.stages.Lowered:
-    library = DIRECT if is_ours and program.is_direct else STOCK
+    direct = is_ours and program.is_direct
     with jax_rocm_ext.enabled() if is_ours and not program.is_direct else contextlib.nullcontext():
-        function = jax.jit(lambda *operands: program.function(library, *operands))
+        function = jax.jit(lambda *operands: program.function(direct, *operands))
         return function.lower(*(operand.type for operand in program.operands))
 
 
@@ -72,8 +71,8 @@ def compare(program: Program, operands: Sequence[Any], ours: Any, stock: Any) ->
         return Outcome(is_compared=True)
 
     with jax.enable_x64():
-        wide = jax.jit(functools.partial(program.function, STOCK))(*map(_widened, operands))
-    for x, y, right in zip(ours, stock, jax.tree.leaves(wide), strict=True):
+        precise = jax.jit(functools.partial(program.function, False))(*map(_widened, operands))
+    for x, y, right in zip(ours, stock, jax.tree.leaves(precise), strict=True):
         error, stocks = _distance(x, right), _distance(y, right)
         if not error <= max(_tolerance(y), _ERROR_OVER_STOCKS * stocks):
             return Outcome(wrong=f"is off by {error:.1e} of its norm, and stock by {stocks:.1e}")

@@ -1,0 +1,61 @@
+"""What the hooks of lowering rules share."""
+
+import contextlib
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from jax.interpreters import mlir
+
+from jax_rocm_ext._core import compat, fallback, journal, routing, switch
+from jax_rocm_ext._core.compat import patches
+
+
+def decline(reason: str) -> None:
+    """Tells `explain` why an operation stays stock before a table of routes is asked."""
+    journal.note(journal.Verdict("stock", reason))
+
+
+def hook(
+    operation: str, primitive_name: str, attempt: Callable[..., mlir.ir.Value | None]
+) -> contextlib.AbstractContextManager[None]:
+    """Offers each equation to `attempt(platform, ctx, *operands, **params)`.
+
+    That returns the result, or emits nothing and returns None to have stock's lowering.
+    Its signature names every parameter that the primitive is known to have.
+    """
+    signature = inspect.signature(attempt)
+
+    def ours_or_stock(
+        platform: str, ctx: mlir.LoweringRuleContext, stock: Any, *operands: Any, **params: Any
+    ) -> Any:
+        avals: list[Any] = [*ctx.avals_in, *ctx.avals_out]
+        given = {name: value for name, value in params.items() if value is not None}
+        if change := _mismatch(signature, platform, ctx, *operands, **given):
+            fallback.warn(repr(operation), f"{primitive_name}: {change}")
+            decline("the primitive has other parameters in this version of JAX")
+        elif any(map(compat.has_pending_reduction, avals)):
+            decline("an array has reduced or unreduced mesh axes")
+        elif any(0 in aval.shape for aval in avals):
+            decline("an array is empty")
+        elif (result := attempt(platform, ctx, *operands, **given)) is not None:
+            return [patches.with_sharding_of_result(ctx, result)]
+        return stock(ctx, *operands, **params)
+
+    def rule(
+        stock: Any, platforms: Any, ctx: mlir.LoweringRuleContext, *operands: Any, **params: Any
+    ) -> Any:
+        platform, *others = platforms
+        if operation not in switch.operations.value or others or compat.is_export(ctx):
+            return stock(ctx, *operands, **params)
+        return routing.supervised(ours_or_stock)(platform, ctx, stock, *operands, **params)
+
+    return patches.lowering(primitive_name, rule)
+
+
+def _mismatch(signature: inspect.Signature, *args: Any, **kwargs: Any) -> str | None:
+    try:
+        signature.bind(*args, **kwargs)
+    except TypeError as error:
+        return str(error)
+    return None

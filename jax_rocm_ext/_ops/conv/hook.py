@@ -1,0 +1,157 @@
+"""Takes over `conv_general_dilated`, which is all that JAX's convolutions leave in a program."""
+
+import contextlib
+import dataclasses
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.core import ShapedArray
+from jax.interpreters import mlir
+from jax.interpreters.mlir import ir
+
+from jax_rocm_ext._core import backends, producers, routing, takeover
+from jax_rocm_ext._core.routing import Route
+from jax_rocm_ext._ops.conv import primitive, readings, routes
+from jax_rocm_ext._ops.conv.call import Call
+from jax_rocm_ext._ops.conv.geometry import Shape, operand_roles
+from jax_rocm_ext._ops.conv.readings import Reading
+
+
+def _is_ordinary(call: Call) -> bool:
+    return math.prod(call.geometry.strides) == call.geometry.groups == 1 and not call.instances
+
+
+_NAMED = {route.name: route for route in routes.ROUTES}
+_KERNEL = routes.ROUTES.index(_NAMED["kernel"])
+
+# For the convolutions that only a stock program has.
+STOCK_ROUTES: tuple[Route[Call], ...] = (
+    dataclasses.replace(
+        _NAMED["library"],
+        name="unstrided-gpu",
+        when="On a GPU, neither strides nor groups",
+        classes=(),
+        reason="without strides or groups, a convolution is what the vendor's library is made for",
+        matches=lambda call: _is_ordinary(call) and backends.load(call.platform).is_gpu,
+    ),
+    # The benchmark's resnet-block. XLA's weight gradient is several times slower than the kernel.
+    Route(
+        "unstrided",
+        "On a CPU, neither strides nor groups",
+        "the kernel is faster than XLA even without strides",
+        _is_ordinary,
+        classes=routes.CLASSES,
+    ),
+)
+# Stock's lowering stands in for every row that is not a kernel.
+ROUTES = (*routes.ROUTES[:_KERNEL], *STOCK_ROUTES, *routes.ROUTES[_KERNEL:])
+
+
+def install(name: str) -> contextlib.AbstractContextManager[None]:
+    return takeover.hook(name, "conv_general_dilated_p", _attempt)
+
+
+def _attempt(
+    platform: str,
+    ctx: mlir.LoweringRuleContext,
+    lhs: ir.Value,
+    rhs: ir.Value,
+    *,
+    window_strides: Shape,
+    padding: Sequence[tuple[int, int]],
+    lhs_dilation: Shape,
+    rhs_dilation: Shape,
+    dimension_numbers: lax.ConvDimensionNumbers,
+    feature_group_count: int,
+    batch_group_count: int,
+    precision: Any = None,
+    preferred_element_type: Any = None,
+    out_sharding: Any = None,
+) -> ir.Value | None:
+    avals: list[Any] = [*ctx.avals_in, *ctx.avals_out]
+    if avals[0].dtype != avals[1].dtype:
+        takeover.decline("the operands differ in type")
+        return None
+    equation = readings.Equation(
+        [aval.shape for aval in avals],
+        [_integers(axes) for axes in dimension_numbers],
+        [_integers(factors) for factors in (lhs_dilation, rhs_dilation, window_strides)],
+        _integers([low for low, _ in padding]),
+        int(feature_group_count),
+        int(batch_group_count),
+    )
+    if (reading := readings.best(equation)) is None:
+        takeover.decline("strides and both dilations at once make none of our convolutions")
+        return None
+    if reading.instances > 1 and any(any(aval.sharding.spec) for aval in avals):
+        takeover.decline("its groups would be split from an axis that may be sharded")
+        return None
+    reading, rhs = _without_reversal(reading, rhs)
+
+    # The axes of lhs, rhs and out that hold any instances.
+    batch_of_lhs = reading.geometry.axes(reading.roles[0])[0]
+    axes = batch_of_lhs, equation.layouts[1][0], equation.layouts[2][1]
+    types = {
+        role: _type_apart(aval, axis, reading.instances)
+        for role, aval, axis in zip(reading.roles, avals, axes, strict=True)
+    }
+    result = reading.roles[2]
+    ours = ctx.replace(
+        avals_in=[types[role] for role in operand_roles(result)], avals_out=[types[result]]
+    )
+    call = primitive.describe(platform, ours, result, reading.geometry, precision)
+    route = routing.choose(ROUTES, call, platform, None)
+    # What `tune` found faster than the kernel is our plain form, and not stock's convolution.
+    is_tuned = route is ROUTES[-1] and backends.load(platform).module is not None
+    if not (route.is_native or is_tuned):
+        return None
+    convolve = functools.partial(_convolve, call, reading, axes)
+    return mlir.lower_fun(convolve, multiple_results=False)(ctx, lhs, rhs)[0]
+
+
+def _integers(values: Sequence[Any]) -> Shape:
+    return tuple(map(int, values))
+
+
+def _without_reversal(reading: Reading, rhs: ir.Value) -> tuple[Reading, ir.Value]:
+    """An input gradient reverses its weights first. The kernels read them in either order."""
+    geometry = reading.geometry
+    source = producers.before_reversal(rhs, geometry.weights[2:])
+    if source is None or reading.roles[1] != "weights":
+        return reading, rhs
+    geometry = dataclasses.replace(geometry, flipped=not geometry.flipped)
+    return dataclasses.replace(reading, geometry=geometry), source
+
+
+def _type_apart(aval: Any, axis: int, instances: int) -> Any:
+    if instances == 1:
+        return aval
+    shape = [size // instances if i == axis else size for i, size in enumerate(aval.shape)]
+    return ShapedArray((instances, *shape), aval.dtype)
+
+
+def _apart(array: Array, axis: int, instances: int) -> Array:
+    if instances == 1:
+        return array
+    split = array.reshape(*array.shape[:axis], instances, -1, *array.shape[axis + 1 :])
+    return jnp.moveaxis(split, axis, 0)
+
+
+def _convolve(call: Call, reading: Reading, axes: Shape, lhs: Array, rhs: Array) -> Array:
+    operands = _apart(lhs, axes[0], reading.instances), _apart(rhs, axes[1], reading.instances)
+    out = primitive.convolve(
+        dict(zip(reading.roles[:2], operands, strict=True)),
+        result=call.result,
+        shape=call.shapes[call.result],
+        dtype=call.dtype,
+        geometry=call.geometry,
+        precision=call.precision,
+        implementation=None,
+    )
+    if reading.instances == 1:
+        return out
+    return lax.collapse(jnp.moveaxis(out, 0, axes[2]), axes[2], axes[2] + 2)

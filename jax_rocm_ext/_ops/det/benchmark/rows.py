@@ -1,0 +1,188 @@
+"""The rows of the determinant family: shapes, data, and what each contender runs."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import jax_rocm_ext
+from jax_rocm_ext._core.harness.rows import Filter, FirstCall, Problem, Table
+from jax_rocm_ext._ops.det.benchmark.check import check
+
+DTYPES = ("float32", "float64", "complex128")
+
+# n and its batch on a CPU.
+_MAIN_SIZES = {
+    1: 2**20, 2: 2**20, 3: 2**18, 4: 2**17, 8: 2**15, 16: 8192, 32: 2048, 64: 512, 128: 64, 512: 4,
+}  # fmt: skip
+_SIZES_BETWEEN = {
+    5: 83_887, 6: 58_255, 7: 42_799, 12: 14_563, 24: 3641, 33: 1925, 48: 911, 96: 227, 200: 27,
+}  # fmt: skip
+# A GPU's operand is just over this many bytes, far past its last cache.
+_GPU_BYTES = 2**30
+# Uneven rows are scaled by powers of two up to this exponent, either way.
+_UNEVEN_EXPONENT = 20
+
+
+def _jax_gradient(f: Callable[[Any, Any], Any], linalg: Any, a: jax.Array) -> Any:
+    return jax.value_and_grad(lambda a: f(linalg, a).sum())(a)
+
+
+def _torch_gradient(f: Callable[[Any, Any], Any], torch: Any, a: Any) -> Any:
+    a = a.detach().requires_grad_()
+    total = f(torch.linalg, a).sum()
+    return total, torch.autograd.grad(total, a)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Kind:
+    with_jax: Callable[[Any, jax.Array], Any]  # takes jax_rocm_ext or jnp.linalg
+    with_torch: Callable[[Any, Any], Any]
+    outputs: tuple[str | None, ...]  # names for `check`; None is not checked
+    operations: float  # real ones, divided by n^3
+    shift: float = 0.0  # the matrix is A + shift * I
+    uneven: bool = False
+
+
+_SLOGDET = _Kind(
+    lambda linalg, a: linalg.slogdet(a),
+    lambda torch, a: torch.linalg.slogdet(a),
+    outputs=("sign", "logabsdet"),
+    operations=2 / 3,
+)
+
+
+def _gradient_of(f: Callable[[Any, Any], Any], name: str) -> _Kind:
+    with_jax, with_torch = (functools.partial(each, f) for each in (_jax_gradient, _torch_gradient))
+    return _Kind(with_jax, with_torch, outputs=(None, name), operations=2)
+
+
+_GRADIENT = _gradient_of(lambda linalg, a: linalg.slogdet(a).logabsdet, "inverse_t")
+
+KINDS = {
+    "slogdet": _SLOGDET,
+    "gradient": _GRADIENT,
+    "uneven": dataclasses.replace(_SLOGDET, uneven=True),
+    "uneven-gradient": dataclasses.replace(_GRADIENT, uneven=True),
+    "det": _Kind(
+        lambda linalg, a: linalg.det(a),
+        lambda torch, a: torch.linalg.det(a),
+        outputs=("det",),
+        operations=2 / 3,
+    ),
+    "det-gradient": _gradient_of(lambda linalg, a: linalg.det(a), "cofactors"),
+    "det-shifted": _Kind(  # det(I + A), where XLA may fuse the addition
+        lambda linalg, a: linalg.det(jnp.eye(a.shape[-1], dtype=a.dtype) + a),
+        lambda torch, a: torch.linalg.det(torch.eye(a.shape[-1], device=a.device) + a),
+        outputs=("det",),
+        operations=2 / 3,
+        shift=1.0,
+    ),
+    "inv": _Kind(
+        lambda linalg, a: linalg.inv(a),
+        lambda torch, a: torch.linalg.inv_ex(a),
+        outputs=("inverse",),
+        operations=2,
+    ),
+}
+
+HEADING = f"{'kind':16}{'dtype':11}{'n':>4}{'batch':>11}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+    kind: str
+    dtype: str
+    n: int
+    batch: int
+
+    def __str__(self) -> str:
+        return f"{self.kind:16}{self.dtype:11}{self.n:4}{self.batch:11}"
+
+    @property
+    def is_main(self) -> bool:
+        """Whether the row is in the main table of slogdet and its gradient."""
+        return self.kind in ("slogdet", "gradient") and self.n in _MAIN_SIZES and self.batch > 1
+
+    @property
+    def is_headline(self) -> bool:
+        return self.is_main and self.n in (4, 8, 32)
+
+
+def rows(on_gpu: bool) -> Iterator[Row]:
+    def batched(kind: str, dtype: str, n: int) -> Row:
+        if not on_gpu:
+            return Row(kind, dtype, n, (_MAIN_SIZES | _SIZES_BETWEEN)[n])
+        batch = _GPU_BYTES // (n * n * np.dtype(dtype).itemsize) + 1
+        return Row(kind, dtype, n, batch | 1)
+
+    for dtype in DTYPES:
+        for n in _MAIN_SIZES:
+            yield from (batched(kind, dtype, n) for kind in ("slogdet", "gradient"))
+    for index, n in enumerate(_SIZES_BETWEEN):
+        yield from (batched(kind, "float32", n) for kind in ("slogdet", "gradient"))
+        # The wide types share these sizes, to keep a run short.
+        yield batched(("slogdet", "gradient")[index // 2 % 2], DTYPES[1 + index % 2], n)
+    for n in (4, 32):
+        yield from (Row(kind, "float32", n, 1) for kind in ("slogdet", "gradient"))
+    yield from (batched("det-shifted", "float32", n) for n in (2, 3))
+    for n in (3, 8, 32):
+        yield from (batched(kind, "float32", n) for kind in ("det", "det-gradient", "inv"))
+    for n in (4, 16):
+        yield from (batched(kind, "float32", n) for kind in ("uneven", "uneven-gradient"))
+
+
+@functools.lru_cache(maxsize=1)  # neighbouring rows share their operand
+def _random_matrices(batch: int, n: int, dtype: str, uneven: bool) -> jax.Array:
+    @jax.jit
+    def draw(key: jax.Array) -> jax.Array:
+        entry_key, scale_key = jax.random.split(key)
+        a = jax.random.normal(entry_key, (batch, n, n), dtype)
+        if uneven:
+            limit = _UNEVEN_EXPONENT
+            a = jnp.ldexp(a, jax.random.randint(scale_key, (batch, n, 1), -limit, limit + 1))
+        return a[0] if batch == 1 else a
+
+    return draw(jax.random.key(n, impl="rbg"))
+
+
+def problem(row: Row) -> Problem:
+    kind = KINDS[row.kind]
+    a = _random_matrices(row.batch, row.n, row.dtype, kind.uneven)
+    return Problem(
+        operands=(a,),
+        ours=functools.partial(kind.with_jax, jax_rocm_ext),
+        stock=functools.partial(kind.with_jax, jnp.linalg),
+        torch=kind.with_torch,
+        check=functools.partial(check, a, kind.shift, kind.outputs),
+        operations=kind.operations * row.batch * row.n**3 * (4 if jnp.iscomplexobj(a) else 1),
+    )
+
+
+def _first_call(name: str, kind: str, n: int, is_headline: bool = False) -> FirstCall:
+    return FirstCall(name, functools.partial(problem, Row(kind, "float32", n, 64)), is_headline)
+
+
+TABLE = Table(
+    HEADING,
+    tuple(KINDS),
+    lambda on_gpu, _: rows(on_gpu),
+    problem,
+    DTYPES,
+    filters=[
+        Filter("n", lambda row: row.n, {"type": int, "help": "only the rows of these matrix sizes"})
+    ],
+    first_calls=[
+        _first_call("slogdet, n = 2", "slogdet", 2),
+        _first_call("slogdet, n = 8", "slogdet", 8, is_headline=True),
+        _first_call("its gradient", "gradient", 8),
+        _first_call("inv, n = 8", "inv", 8),
+        _first_call("det(I + A), n = 3", "det-shifted", 3),
+        _first_call("gradient of det, n = 3", "det-gradient", 3),
+        _first_call("gradient of det, n = 8", "det-gradient", 8),
+    ],
+)

@@ -1,0 +1,31 @@
+"""The record of the determinant family."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+from jax_rocm_ext._core.operation import Hook, Operation, part
+
+_FUNCTIONS = {"sign": "slogdet", "logabsdet": "slogdet", "inverse": "inv", "inverse_t": "inv"}
+
+_own = functools.partial(part, __package__)
+
+
+def _label(params: Mapping[str, Any], _: Any) -> str:
+    return " + ".join(dict.fromkeys(_FUNCTIONS.get(name, name) for name in params["outputs"]))
+
+
+OPERATION = Operation(
+    name="det",
+    primitives={
+        "jax_rocm_ext_det": _label,
+        "jax_rocm_ext_cofactor_derivative": lambda *_: "derivative of cofactors",
+    },
+    hook=Hook(("slogdet", "det", "inv"), "trace", _own("hook:install")),
+    routes=_own("routes:ROUTES"),
+    classes=_own("routes:CLASSES"),
+    samples=_own("samples:SAMPLES"),
+    checks=_own("checks:CHECKS"),
+    benchmark=_own("benchmark.rows:TABLE"),
+    harm=_own("benchmark.harm:SEARCH"),
+)
