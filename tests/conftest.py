@@ -4,7 +4,8 @@ A test that takes `route` runs on all of them, or with `dtype` and `n` on all th
 matrices. One that takes `implementation` runs with "xla" and "native" only: it is about how JAX
 treats the call, which the others do not change.
 
-A test runs on both versions of JAX and on the executor, unless a marker below says otherwise.
+Every test runs on both versions of JAX, and on the executor if it reaches a kernel. Those in
+executor/ run only there, and those in device/ only on a GPU.
 """
 
 import gc
@@ -15,34 +16,18 @@ import numpy as np
 import pytest
 import routes
 
+from jax_rocm_ext._core import routing
 from jax_rocm_ext._ops.conv import losses
 
 _MARKERS = {
-    "executor": "needs the host executor; selected by --executor",
-    "gpu": "needs a real GPU",
-    "no_kernel": "reaches no kernel in this process, so --executor leaves it out",
-    "about_jax(**parameters)": "--executor leaves it out, or only its cases with these parameters",
-    "newest_only(**parameters)": "--oldest leaves it out, or only its cases with these parameters",
+    "full": "takes much time or memory, so `scripts/test` leaves it to `scripts/test full`",
+    "no_kernel": "reaches no kernel in this process, so the executor leaves it out",
     "unoptimised": "does not depend on XLA's choice of instructions, so compiles in half the time",
     "only_routes(predicate)": "runs where predicate(route, dtype, n) holds",
 }
 
-
-def pytest_addoption(parser):
-    parser.addoption(
-        "--executor",
-        type=int,
-        choices=(32, 64),
-        help="run the GPU kernels on the host, with waves of this width",
-    )
-    parser.addoption(
-        "--oldest",
-        action="store_true",
-        help="leave out the tests marked newest_only, and all instruction sets but the best",
-    )
-    parser.addoption(
-        "--thorough", action="store_true", help="keep what --oldest or about_jax would leave out"
-    )
+# The width of a wave, which tests/executor/run sets.
+_EXECUTOR_WAVE = os.environ.get("JRX_EXECUTOR_WAVE")
 
 
 def pytest_configure(config):
@@ -55,10 +40,10 @@ def pytest_configure(config):
     # A replayed command buffer bypasses the handlers, which count the kernels' calls.
     os.environ["XLA_FLAGS"] = f"--xla_gpu_enable_command_buffer= {os.getenv('XLA_FLAGS', '')}"
     jax.config.update("jax_num_cpu_devices", 4)
-    if wave := config.getoption("executor"):
+    if _EXECUTOR_WAVE:
         from executor import activate
 
-        activate(wave)
+        activate(int(_EXECUTOR_WAVE))
 
 
 def pytest_report_header():
@@ -76,12 +61,12 @@ def _parameters(item):
     return item.callspec.params if hasattr(item, "callspec") else {}
 
 
-def _applies(item, on_executor):
-    marks = {mark.name for mark in item.iter_markers()}
-    if "executor" in marks:
+def _applies(item):
+    marks, on_executor = {mark.name for mark in item.iter_markers()}, bool(_EXECUTOR_WAVE)
+    if item.path.parent.name == "executor":
         return on_executor
-    if "gpu" in marks and routes.platform() == "cpu":
-        return False
+    if item.path.parent.name == "device":
+        return routes.platform() != "cpu"
     parameters = _parameters(item)
     if on_executor and ("no_kernel" in marks or parameters.get("implementation") == "xla"):
         return False
@@ -96,26 +81,6 @@ def _applies(item, on_executor):
     return route.serves(dtype, n) and all(holds(route, dtype, n) for holds in predicates)
 
 
-def _has_mark(item, name):
-    """A mark with arguments holds for the cases that have those parameters."""
-    parameters = _parameters(item)
-    if route := parameters.get("route"):
-        repeats = route.repeats_native(parameters.get("n", 0))
-        parameters = parameters | {"implementation": "native" if repeats else route.implementation}
-    return any(mark.kwargs.items() <= parameters.items() for mark in item.iter_markers(name))
-
-
-def _is_left_to_another_run(item, options):
-    if options.thorough:
-        return False
-    if options.executor:
-        return _has_mark(item, "about_jax")
-    if not options.oldest or "torch" in item.fixturenames:  # the newest has no PyTorch
-        return False
-    route = _parameters(item).get("route", routes.Route(None))
-    return route.alone or not route.has_best_instruction_set() or _has_mark(item, "newest_only")
-
-
 def _shape(item):
     parameters = _parameters(item)
     if "route" not in parameters:
@@ -124,11 +89,9 @@ def _shape(item):
 
 
 def pytest_collection_modifyitems(config, items):
-    on_executor = config.getoption("executor") is not None
     kept, dropped = [], []
     for item in items:
-        left = _is_left_to_another_run(item, config.option)
-        (kept if _applies(item, on_executor) and not left else dropped).append(item)
+        (kept if _applies(item) else dropped).append(item)
     config.hook.pytest_deselected(items=dropped)
     # Tests of one shape share their compiled programs, if the same worker gets them.
     items[:] = sorted(kept, key=_shape)
@@ -158,6 +121,19 @@ def _optimisation(request):
 def no_least_convolution(monkeypatch):
     """A CPU's default route takes the kernel even where it loses, so small layers can test it."""
     monkeypatch.setattr(losses, "LIMITS", losses.NO_LIMITS)
+
+
+@pytest.fixture
+def gpu_kernels_where_xla_is_as_fast(monkeypatch):
+    """The same for this device if it is a GPU: it passes by the routes that rest on speed."""
+    passed_by = {"xla-gpu", "library", "patches", "long-sums", "unstrided-gpu"}
+    choose, own = routing.choose, routes.platform()
+
+    def choose_kernel(table, call, platform, implementation):
+        kept = [x for x in table if platform != own or not (x.preferred and x.name in passed_by)]
+        return choose(kept, call, platform, implementation)
+
+    monkeypatch.setattr(routing, "choose", choose_kernel)
 
 
 @pytest.hookimpl(wrapper=True)

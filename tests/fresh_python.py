@@ -9,10 +9,10 @@ from pathlib import Path
 import jax_rocm_ext
 
 
-def python(*arguments, **environment):
+def python(*arguments, path=(), **environment):
     """Runs Python on the CPU, with the same copy of the package as this process has."""
-    path = [str(Path(jax_rocm_ext.__file__).parents[1]), os.getenv("PYTHONPATH", "")]
-    defaults = {"PYTHONPATH": os.pathsep.join(filter(None, path)), "JAX_PLATFORMS": "cpu"}
+    folders = map(str, (Path(jax_rocm_ext.__file__).parents[1], *path, os.getenv("PYTHONPATH", "")))
+    defaults = {"PYTHONPATH": os.pathsep.join(filter(None, folders)), "JAX_PLATFORMS": "cpu"}
     return subprocess.run(
         [sys.executable, "-P", *map(str, arguments)],
         env=os.environ | defaults | environment,

@@ -3,10 +3,7 @@
 import re
 from pathlib import Path
 
-from jax_rocm_ext._ops.conv import routes as conv
-from jax_rocm_ext._ops.det import routes as det
-from jax_rocm_ext._ops.sum import routes as sums
-from jax_rocm_ext._transforms.enable import convolutions as enabled
+from jax_rocm_ext._ops import operations
 
 PAGE = Path(__file__).parents[1] / "docs" / "dispatch.md"
 
@@ -33,13 +30,11 @@ def _classes(classes):
 
 
 def filled(page):
-    tables = {
-        "det": _routes(det.ROUTES),
-        "sum": _routes(sums.ROUTES),
-        "conv": _routes(conv.ROUTES),
-        "enabled conv": _routes(route for route in enabled.ROUTES if route not in conv.ROUTES),
-        "classes": _classes([*det.CLASSES, *sums.CLASSES, *conv.CLASSES]),
-    }
+    tables = {"classes": _classes(each for op in operations() for each in op.classes())}
+    for operation in operations():
+        tables[operation.name] = _routes(operation.routes())
+        if of_hook := operation.hook.routes():
+            tables[f"enabled {operation.name}"] = _routes(of_hook)
     for name, table in tables.items():
         marker = f"<!-- generated: {name} -->\n"
         page, found = re.subn(rf"{marker}\n(\|.*\n)*", f"{marker}\n{table}", page)

@@ -15,7 +15,6 @@ import jax_rocm_ext as jrx
 pytestmark = [
     pytest.mark.no_kernel,
     pytest.mark.unoptimised,
-    pytest.mark.newest_only,
     pytest.mark.parametrize("choice", [None, "xla", "native"]),
 ]
 

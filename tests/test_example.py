@@ -9,7 +9,7 @@ import pytest
 
 import jax_rocm_ext as jrx
 
-pytestmark = [pytest.mark.no_kernel, pytest.mark.unoptimised, pytest.mark.newest_only]
+pytestmark = [pytest.mark.no_kernel, pytest.mark.unoptimised]
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "fermions_vmc.py"
 

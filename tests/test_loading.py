@@ -87,8 +87,6 @@ _FAILURES = {
 
 
 @pytest.mark.parametrize(("failure", "reason"), _FAILURES.values(), ids=list(_FAILURES))
-@pytest.mark.newest_only(reason="undefined symbol")
-@pytest.mark.newest_only(reason="no such module")
 def test_fallback_warns_once_and_native_raises(failure, reason):
     code = f"""
         import warnings

@@ -11,7 +11,7 @@ import jax_rocm_ext as jrx
 from jax_rocm_ext._cli.benchmark import records
 from jax_rocm_ext._core import tuning
 
-pytestmark = [pytest.mark.no_kernel, pytest.mark.unoptimised, pytest.mark.newest_only]
+pytestmark = [pytest.mark.no_kernel, pytest.mark.unoptimised]
 
 ROOT = Path(__file__).parents[1]
 
@@ -55,7 +55,7 @@ def test_example_files_are_valid(tmp_path):
 
 def test_route_tables_are_current():
     page = route_tables.PAGE.read_text(encoding="utf-8")
-    assert page == route_tables.filled(page), "run: python tests/route_tables.py"
+    assert page == route_tables.filled(page), "run: python -m tests.route_tables"
 
 
 def test_troubleshooting_quotes_real_messages():

@@ -9,8 +9,8 @@ import pytest
 
 from jax_rocm_ext._cli import main
 from jax_rocm_ext._cli.benchmark.harm import generator, search, trial
-from jax_rocm_ext._cli.benchmark.harm.program import STOCK, Operand, Program
-from jax_rocm_ext._cli.benchmark.measure import Result
+from jax_rocm_ext._core.harness.programs import Operand, Program
+from jax_rocm_ext._core.harness.rows import Result
 
 pytestmark = [pytest.mark.no_kernel, pytest.mark.unoptimised]
 
@@ -35,12 +35,12 @@ def test_the_full_run_has_every_kind_in_every_context():
     programs = [each for each in search.programs(None, 0, quick=False) if each.name.isdigit()]
     assert len(programs) == 2000
     for words in ("loop", "vmap", "gradient", "second derivative", "a @ b", "moveaxis"):
-        assert {each.kind for each in programs if words in str(each)} == set(search.KINDS)
+        assert {each.kind for each in programs if words in str(each)} == set(generator.KINDS)
 
 
 def _differing(ours, stock=lambda x: x):
-    def function(library, x):
-        return stock(x) if library is STOCK else ours(x)
+    def function(direct, x):
+        return ours(x) if direct else stock(x)
 
     return Program("sum", "a specimen", function, (Operand((9,)),), is_direct=True, name="1")
 

@@ -7,7 +7,7 @@ from fresh_python import python
 from jax_rocm_ext._cli import main
 from jax_rocm_ext._core import backends
 
-pytestmark = [pytest.mark.no_kernel, pytest.mark.newest_only]
+pytestmark = pytest.mark.no_kernel
 
 
 def sections(output):

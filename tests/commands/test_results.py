@@ -8,10 +8,10 @@ import pytest
 
 from jax_rocm_ext._cli import bench, main
 from jax_rocm_ext._cli.benchmark import comparison, records, report, timing
-from jax_rocm_ext._cli.benchmark.measure import Result
 from jax_rocm_ext._core import stored
+from jax_rocm_ext._core.harness.rows import Result
 
-pytestmark = [pytest.mark.no_kernel, pytest.mark.unoptimised, pytest.mark.newest_only]
+pytestmark = [pytest.mark.no_kernel, pytest.mark.unoptimised]
 
 VERSION_1 = Path(__file__).with_name("benchmark-v1.json")
 FILTERS = ["--no-torch", "--kind", "slogdet", "--dtype", "float32", "--n", "32"]
@@ -24,7 +24,7 @@ def seconds(monkeypatch):
     monkeypatch.setattr(
         bench, "measure", lambda *_: Result(taken[0], 0.02, None, 1e-4, 0, noise=0.01)
     )
-    monkeypatch.setitem(bench._OPERATIONS, "det", (*bench._OPERATIONS["det"][:2], lambda _: ""))
+    monkeypatch.setattr(report, "print_heading", lambda *_: None)
     return taken
 
 

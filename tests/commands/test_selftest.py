@@ -7,25 +7,16 @@ import pytest
 import routes
 
 import jax_rocm_ext as jrx
-from jax_rocm_ext._cli import checks, main, selftest
+from jax_rocm_ext._cli import main, selftest
+from jax_rocm_ext._core.harness.checks import Check
 
-pytestmark = [pytest.mark.unoptimised, pytest.mark.newest_only]
-
-CPU_ONLY = {"det_formula", "det_lanes", "det_blocked", "det_complete"}
-CPU_ONLY |= {"conv_wide", "conv_thin", "conv_grouped", "conv_depthwise"}
-GPU_ONLY = {"det_rows", "det_lds", "conv_direct", "conv_tiled"}
+pytestmark = pytest.mark.unoptimised
 
 
-def test_it_passes_and_runs_every_kernel(capsys, monkeypatch, request):
-    if request.config.option.executor and not request.config.option.thorough:
-        few = [check for check in checks.every_check() if " float32" in check.title]
-        monkeypatch.setattr(selftest, "every_check", lambda: few)
+def test_it_passes_and_runs_every_kernel(capsys):
     with routes.kernels_called() as calls:
         assert main(["selftest"]) == 0
-    backend = routes.backend()
-    assert set(calls) == set(backend.module.kernel_calls()) - (
-        CPU_ONLY if backend.is_gpu else GPU_ONLY
-    )
+    assert set(calls) == set(routes.backend().module.kernel_calls())
     output = capsys.readouterr().out
     assert jax.__version__ in output
     assert "checks passed" in output
@@ -54,7 +45,7 @@ FAULTS = {
     ],
 )
 def test_a_wrong_kernel_fails_it(function, title, spoil, message, capsys, monkeypatch):
-    check = next(check for check in checks.every_check() if title in check.title)
+    check = next(check for check in selftest.every_check() if title in check.title)
     right = getattr(jrx, function)
     monkeypatch.setattr(jrx, function, lambda *a, **k: jax.tree.map(spoil, right(*a, **k)))
     monkeypatch.setattr(selftest, "every_check", lambda: [check])
@@ -66,6 +57,6 @@ def test_a_wrong_kernel_fails_it(function, title, spoil, message, capsys, monkey
 
 @pytest.mark.no_kernel
 def test_a_check_that_runs_no_kernel_fails_it(capsys, monkeypatch):
-    monkeypatch.setattr(selftest, "every_check", lambda: [checks.Check("idle", lambda: 0.0)])
+    monkeypatch.setattr(selftest, "every_check", lambda: [Check("idle", lambda: 0.0)])
     assert main(["selftest"]) == 1
     assert "no kernel ran" in capsys.readouterr().out

@@ -12,14 +12,13 @@ import routes
 
 import jax_rocm_ext as jrx
 from jax_rocm_ext._cli import main, tune
-from jax_rocm_ext._cli.samples import SAMPLES, Sample
 from jax_rocm_ext._core import backends, devices, tuning
-from jax_rocm_ext._ops.conv import routes as conv
-from jax_rocm_ext._ops.det import routes as det
-from jax_rocm_ext._ops.sum import routes as sum
+from jax_rocm_ext._core.harness.samples import Sample
+from jax_rocm_ext._ops import class_names
 
 pytestmark = [pytest.mark.no_kernel, pytest.mark.unoptimised]
 
+SAMPLES = tune.samples_of(None)
 VERSION_1 = Path(__file__).with_name("tuning-v1.json")
 MATRICES = np.random.default_rng(0).standard_normal((5, 4, 4), np.float32)
 
@@ -48,11 +47,9 @@ def slogdet_runs_a_kernel():
 
 
 def test_every_class_has_samples_and_may_stand_in_a_file():
-    names = [each.name for op in (det, sum, conv) for each in op.CLASSES]
-    assert list(SAMPLES) == list(tuning.CLASSES) == names
+    assert list(SAMPLES) == class_names()
 
 
-@pytest.mark.newest_only
 @pytest.mark.parametrize("name", SAMPLES)
 def test_a_class_follows_its_own_entry(name, file):
     tuning.save(
@@ -219,7 +216,7 @@ def test_tune_times_both_sides_and_saves_only_if_they_agree(error, status, file,
         return jrx.sum(a, 1, implementation=side) + error * (side == "native")
 
     file.parent.rmdir()
-    monkeypatch.setattr(tune, "SAMPLES", {"sum/rows": [Sample(total, ((4, 100),))]})
+    monkeypatch.setattr(tune, "samples_of", lambda _: {"sum/rows": [Sample(total, ((4, 100),))]})
     monkeypatch.setattr(tune, "_BUDGET", 0.01)
     with routes.kernels_called() as calls:
         assert main(["tune"]) == status

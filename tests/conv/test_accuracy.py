@@ -15,7 +15,7 @@ from .checks import FLOATS, OUTPUTS, assert_same, operands, program
 from .layers import FIRST, Layer
 from .test_kernels import LARGE
 
-pytestmark = [pytest.mark.unoptimised, pytest.mark.newest_only(implementation="native")]
+pytestmark = pytest.mark.unoptimised
 
 # Wide, thin, grouped and depthwise.
 LAYERS = (
@@ -164,7 +164,6 @@ _ON_ONE_CORE = f"""
 
 
 @pytest.mark.no_kernel
-@pytest.mark.newest_only
 @pytest.mark.parametrize("dtype", ["float32"])
 def test_the_number_of_threads_changes_no_bit(dtype):
     """XLA starts a thread for each core, and at least one for each of the suite's four devices."""

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 from jax_rocm_ext._cli import main
-from jax_rocm_ext._cli.benchmark import conv_layers, conv_rows, conv_targets, report
-from jax_rocm_ext._cli.benchmark.measure import Result, WrongResultError
+from jax_rocm_ext._core.harness.rows import WrongResultError
+from jax_rocm_ext._ops.conv.benchmark import layers as conv_layers
+from jax_rocm_ext._ops.conv.benchmark import rows as conv_rows
 
 pytestmark = [pytest.mark.no_kernel, pytest.mark.unoptimised]
 
@@ -20,7 +21,6 @@ def _problem(layout, dtype="float32", layer=SMALL):
     return conv_rows.problem(conv_rows.Row("conv-gradient", dtype, layout, "small", layer))
 
 
-@pytest.mark.newest_only
 def test_command_prints_the_rows_asked_for(capsys):
     filters = ["--layer", "tiny", "--kind", "conv", "--dtype", "bfloat16", "--layout", "first"]
     assert main(["bench", "--quick", "--no-torch", "--no-stock", *filters]) == 0
@@ -60,15 +60,3 @@ def test_gpu_batches_exceed_a_gibibyte():
     for row in conv_rows.rows(on_gpu=True, sweep=True):
         x, _, y = map(math.prod, row.layer.shapes)
         assert ((x + y) * jnp.dtype(row.dtype).itemsize > 2**30) != row.layer.keeps_batch
-
-
-@pytest.mark.parametrize(("first", "verdict"), [(2.5, "met"), (2.7, "MISSED")])
-def test_channels_first_is_judged_against_the_same_row_with_channels_last(capsys, first, verdict):
-    seconds = {("unet", "last"): 2, ("unet", "first"): first, ("dcgan", "first"): 100}
-    results = {
-        row: Result(seconds[row.name, row.layout], None, None, 1, 1)
-        for row in conv_rows.rows(on_gpu=False)
-        if (row.name, row.layout) in seconds
-    }
-    report.print_targets([target for target in conv_targets.CPU if target.relative_to], results)
-    assert verdict in capsys.readouterr().out

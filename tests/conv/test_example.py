@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import pytest
 
-pytestmark = [pytest.mark.no_kernel, pytest.mark.newest_only]
+pytestmark = pytest.mark.no_kernel
 
 EXAMPLE = str(Path(__file__).parents[2] / "examples" / "decoder.py")
 

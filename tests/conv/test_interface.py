@@ -16,7 +16,7 @@ from . import oracle
 from .checks import assert_same, exact, operands, program
 from .layers import FIRST, Layer
 
-pytestmark = [pytest.mark.unoptimised, pytest.mark.about_jax]
+pytestmark = pytest.mark.unoptimised
 
 X = np.array([1.0, 2, 3]).reshape(1, 3, 1)
 W = np.array([1.0, 10, 100]).reshape(3, 1, 1)

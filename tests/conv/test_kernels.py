@@ -9,7 +9,7 @@ import routes
 from .checks import FLOATS, check, operands
 from .layers import FIRST, LAST, Layer
 
-pytestmark = [pytest.mark.unoptimised, pytest.mark.newest_only(implementation="native")]
+pytestmark = pytest.mark.unoptimised
 
 # The channels of the input and of the result in one group, and the number of groups.
 CHANNELS = {
@@ -116,7 +116,6 @@ def test_each_class(route, dtype, kernel):
 
 @pytest.mark.no_kernel  # too large for the executor
 @pytest.mark.kernels_only
-@pytest.mark.newest_only(dtype="bfloat16")
 @pytest.mark.parametrize("kernel", LARGE)
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_many_tiles(route, dtype, kernel):

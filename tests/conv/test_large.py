@@ -23,8 +23,8 @@ def _of_result(row, column):
     return np.s_[:, 4 * row : 4 * row + 17, 4 * column : 4 * column + 16]
 
 
+@pytest.mark.full
 @pytest.mark.no_kernel  # too large for the executor, which has a test of its own
-@pytest.mark.newest_only
 @pytest.mark.parametrize("dtype", ["bfloat16"])
 def test_more_than_2_to_the_31_elements(dtype):
     x, w = exact(LAYER.shapes[0], dtype), exact(LAYER.shapes[1], dtype, seed=1)

@@ -40,7 +40,6 @@ def _of_torch(torch, weight):
     return getattr(torch.nn.functional, f"conv_transpose{weight.ndim - 2}d")
 
 
-@pytest.mark.about_jax
 def test_results_and_gradients_are_those_of_pytorch(torch, convolve, implementation):
     calls = CALLS if implementation == "native" else CALLS[:3]
     given, expected = [], []

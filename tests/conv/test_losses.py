@@ -7,7 +7,7 @@ import pytest
 from jax import lax
 
 import jax_rocm_ext as jrx
-from jax_rocm_ext._cli.benchmark import conv_rows
+from jax_rocm_ext._ops.conv.benchmark import rows as conv_rows
 
 from .checks import TARGET, result_and_gradients
 

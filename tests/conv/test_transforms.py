@@ -16,7 +16,7 @@ from . import oracle
 from .checks import TARGET, assert_same, exact, operands, result_and_gradients
 from .layers import Layer
 
-pytestmark = [pytest.mark.unoptimised, pytest.mark.newest_only(implementation="xla")]
+pytestmark = pytest.mark.unoptimised
 
 LAYER = Layer((5,), (3,), (2,), groups=2, padding=((1, 3),), layout=("N*C", "*IO", "NC*"))
 X, W, COTANGENT = operands(LAYER)

@@ -33,8 +33,7 @@ def on_shapes(smallest=1, real=False):
     shapes = [(dtype, n) for dtype, n in SHAPES if n >= smallest]
     shapes = [(dtype, n) for dtype, n in shapes if not (real and is_complex(dtype))]
     select = pytest.mark.only_routes.with_args(is_worth_compiling)
-    large = pytest.mark.newest_only(implementation="xla", n=33)
-    return lambda test: large(select(pytest.mark.parametrize(("dtype", "n"), shapes)(test)))
+    return lambda test: select(pytest.mark.parametrize(("dtype", "n"), shapes)(test))
 
 
 def is_complex(dtype):

@@ -7,9 +7,8 @@ from . import matrices
 from .matrices import generator, on_shapes, sample_size
 from .results import Scaled, results_of
 
-pytestmark = pytest.mark.newest_only(implementation="native")
 
-
+@pytest.mark.full
 @on_shapes()
 def test_gaussian_matrices(route, dtype, n):
     a = matrices.gaussian(generator(dtype, n), dtype, sample_size(n), n, n)

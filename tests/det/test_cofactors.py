@@ -97,10 +97,8 @@ def test_gradient_at_every_rank(route, dtype, n):
     assert_within(gradient_of(route, a), _exact_derivatives(dtype, n, 1), _tolerance(a, 1))
 
 
+@pytest.mark.full
 @on_shapes
-@pytest.mark.newest_only(n=6)
-@pytest.mark.newest_only(n=3)
-@pytest.mark.about_jax
 def test_three_derivatives_at_every_rank(route, dtype, n):
     a = _every_rank(dtype, n)
     u, v = (np.broadcast_to(direction, a.shape) for direction in _directions(dtype, n))
@@ -128,8 +126,6 @@ def _hessian(a, implementation):
 
 @pytest.mark.parametrize(("dtype", "n"), [("float32", 4)])
 @pytest.mark.parametrize("diagonal", [(2, 3, 4, 0), (2, 3, 0, 0)], ids=str)
-@pytest.mark.about_jax
-@pytest.mark.newest_only(implementation="xla")
 def test_known_singular_hessians(route, dtype, n, diagonal):
     expected = np.zeros((n, n, n, n))
     for i, k in np.argwhere(np.eye(n) == 0):
@@ -207,7 +203,6 @@ def _second_derivative(a, u):
     return sum(cofactors(a + row * u) - cofactors(a) for row in rows)
 
 
-@pytest.mark.about_jax
 def test_second_derivative_where_only_some_matrices_are_near_singular():
     """These are gathered, in several rounds, and each has several directions."""
     n, rng = 5, generator("gathered")

@@ -8,8 +8,6 @@ from . import matrices
 from .matrices import generator, on_shapes
 from .results import Scaled, assert_all_nan, assert_singular, assert_within, results_of
 
-pytestmark = pytest.mark.newest_only(implementation="native")
-
 
 def _plain_and_scaled(rng, dtype, n):
     """Regular matrices, every other one with columns of wildly different sizes."""

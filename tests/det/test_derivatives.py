@@ -14,7 +14,7 @@ from . import exact, matrices
 from .matrices import generator
 from .results import assert_within
 
-pytestmark = [pytest.mark.unoptimised, pytest.mark.about_jax]
+pytestmark = pytest.mark.unoptimised
 
 
 def _everything(a, implementation):
@@ -40,8 +40,6 @@ def _point_and_directions(dtype, n):
     ("dtype", "n"),
     [("float64", 1), ("float32", 2), ("float64", 5), ("complex128", 3)],
 )
-@pytest.mark.newest_only(implementation="xla", n=3)
-@pytest.mark.newest_only(implementation="xla", n=5)
 def test_forward_mode_to_third_order(implementation, dtype, n):
     """For complex matrices this includes the phase."""
     a, *directions = _point_and_directions(dtype, n)
@@ -82,7 +80,6 @@ def test_reverse_over_reverse_agrees_with_finite_differences(name):
     check_grads(jax.jit(jax.grad(scalar)), (a,), 1, ["rev"], eps=1e-6, atol=1e-8, rtol=1e-8)
 
 
-@pytest.mark.newest_only(implementation="xla")
 def test_gradient_of_the_phase(implementation):
     a = _point_and_directions("complex128", 3)
     phase = jax.grad(lambda a: jnp.angle(jrx.slogdet(a, implementation=implementation)[0]).sum())
@@ -90,7 +87,6 @@ def test_gradient_of_the_phase(implementation):
     assert_within(jax.jit(phase)(a), -1j * np.linalg.inv(a).mT, 1e-14)
 
 
-@pytest.mark.newest_only(implementation="xla")
 def test_holomorphic_gradient_of_det(implementation):
     a = _point_and_directions("complex128", 3)[0]
     gradient = jax.grad(functools.partial(jrx.det, implementation=implementation), holomorphic=True)
@@ -113,7 +109,6 @@ def test_gradient_with_qr():
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16"])
-@pytest.mark.newest_only(implementation="xla")
 def test_gradient_in_half_precision(implementation, dtype):
     a = jnp.asarray(_point_and_directions("float32", 3), dtype)
     gradient = jax.jit(jax.grad(lambda a: jrx.slogdet(a, implementation=implementation)[1].sum()))(

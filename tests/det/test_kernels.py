@@ -46,7 +46,6 @@ def _check_one_call(dtype, n, batch):
 @pytest.mark.only_routes.with_args(_is_native)
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("n", [*range(1, 10), 12, 16, 17, 24, 25, 32, 33, 64, 65])
-@pytest.mark.newest_only
 def test_every_order(route, dtype, n):
     rng = generator(dtype, n)
     rows, columns = np.zeros((2, 3, n), int)
@@ -73,7 +72,6 @@ def test_every_order(route, dtype, n):
         *(("complex128", 1, batch) for batch in (1, 259)),
     ],
 )
-@pytest.mark.newest_only
 def test_batches_that_end_within_a_vector_or_a_block(route, dtype, n, batch):
     _check_one_call(dtype, n, batch)
 
@@ -91,7 +89,6 @@ def test_batches_that_end_within_a_vector_or_a_block(route, dtype, n, batch):
         ("complex128", 385, 1),
     ],
 )
-@pytest.mark.newest_only(dtype="complex128")
 def test_work_split_over_threads_is_right_and_repeatable(route, dtype, n, batch):
     case, results = _check_one_call(dtype, n, batch)
     assert results_of_one_call(case.matrices, "native").bits() == results.bits()
@@ -99,7 +96,6 @@ def test_work_split_over_threads_is_right_and_repeatable(route, dtype, n, batch)
 
 @pytest.mark.only_routes.with_args(_is_cpu_batch)
 @pytest.mark.parametrize(("dtype", "n"), [("float32", 400)])
-@pytest.mark.newest_only
 def test_one_large_matrix(route, dtype, n):
     regular = Scaled(matrices.well_conditioned(generator(n), dtype, n, 1), dtype)
     regular.check(results_of_one_call(regular.matrices, "native"))
@@ -111,7 +107,6 @@ def test_one_large_matrix(route, dtype, n):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.newest_only
 def test_largest_order_of_a_gpu_or_a_large_one_of_a_cpu(dtype):
     n = routes.max_order(dtype) if routes.backend().is_gpu else 257
     with routes.proof_of("native"):

@@ -141,8 +141,6 @@ _hessians_of_det = jax.jit(jax.vmap(jax.hessian(jrx.det)))
 
 @pytest.mark.parametrize("n", [3, 4, 6])
 @pytest.mark.parametrize("axis", [0, 1])
-@pytest.mark.newest_only(n=6)
-@pytest.mark.about_jax
 def test_hessian_of_det_as_a_line_passes_through_zero(n, axis):
     a = np.random.default_rng(n).standard_normal((4, n, n)).astype(np.float32)
     np.moveaxis(a, 1 + axis, 1)[:, 0] *= np.float32([1e-4, 1e-8, 1e-20, 0])[:, None]

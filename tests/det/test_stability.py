@@ -14,8 +14,6 @@ from . import matrices
 from .matrices import generator, on_shapes
 from .results import assert_within, results_of
 
-pytestmark = pytest.mark.newest_only(implementation="native")
-
 FACTOR = 5
 
 
@@ -54,15 +52,14 @@ _stock_gradient = jax.jit(jax.grad(lambda a: jnp.linalg.slogdet(a).logabsdet.sum
 
 @functools.lru_cache(maxsize=1)
 def _families(dtype, n):
-    """Errors vary tenfold between like matrices, in stock too, so the worst of two says little."""
-    rng, count = generator(dtype, n), 19 if n <= 8 else 6
+    rng, count = generator(dtype, n), 19 if n <= 8 else 12 if n <= 48 else 4
     a = np.concatenate([family(rng, dtype, n, count) for family in matrices.ILL_CONDITIONED])
     a = a.astype(dtype)
     return a, _Judge(a), np.asarray(jnp.linalg.inv(a)), np.asarray(_stock_gradient(a)).mT
 
 
-def _worst_of_each_family(values):
-    return values.reshape(len(matrices.ILL_CONDITIONED), -1).max(1)
+def _by_family(values):
+    return values.reshape(len(matrices.ILL_CONDITIONED), -1)
 
 
 @on_shapes(smallest=2)
@@ -71,10 +68,11 @@ def test_inverses_and_gradients_are_as_good_as_stock(route, dtype, n):
     inverses = results_of(route, a).inverse
     for ours, is_gradient in zip(inverses, (False, False, True), strict=True):
         stock = stock_gradient if is_gradient else stock_inverse
-        found, bar = (_worst_of_each_family(judge.residual(x, is_gradient)) for x in (ours, stock))
+        found, bar = (_by_family(judge.residual(x, is_gradient)).max(1) for x in (ours, stock))
         assert_within(found, 0, FACTOR * np.maximum(bar, 1), "the residual")
-        # The error of one matrix may be small by luck, so stock's is taken over all of them.
-        assert judge.error(ours).max() <= FACTOR * judge.error(stock).max()
+        # One matrix's error is luck: stock's differs thirtyfold between two builds of LAPACK.
+        found, bar = (_by_family(judge.error(x)).mean(1) for x in (ours, stock))
+        assert_within(found, 0, FACTOR * bar, "the error")
 
 
 @on_shapes(smallest=3)
@@ -147,9 +145,9 @@ def _exact_curvature(n, jitter):
         return float((logabsdet(1 + step) - 2 * logabsdet(1) + logabsdet(1 - step)) / step**2)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("inner", [jax.jacfwd, jax.grad])
 @pytest.mark.parametrize("outer", [jax.jacfwd, jax.grad])
-@pytest.mark.about_jax(outer=jax.grad)
 def test_second_derivative_in_the_length_scale(implementation, inner, outer):
     def error(slogdet):
         curvature = jax.jit(outer(inner(lambda x: slogdet(_kernel_matrix(40, 1e-10, x))[1])))

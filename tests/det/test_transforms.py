@@ -14,7 +14,7 @@ from . import matrices
 from .matrices import generator
 from .results import assert_within
 
-pytestmark = [pytest.mark.unoptimised, pytest.mark.about_jax]
+pytestmark = pytest.mark.unoptimised
 
 # Four times n * eps * the condition number of the matrices below, and a little more for sums.
 TOLERANCE = 1e-14
@@ -39,7 +39,6 @@ def assert_slogdet_and_inv(results, a):
 
 
 @pytest.mark.parametrize(("outer", "inner"), [(0, 0), (3, 1), (1, 2)])
-@pytest.mark.newest_only(implementation="xla")
 def test_nested_vmap_on_any_axis(implementation, outer, inner):
     a = regular(2, 5)
     stored = np.moveaxis(np.moveaxis(a, 1, inner + 1), 0, outer)
@@ -47,7 +46,6 @@ def test_nested_vmap_on_any_axis(implementation, outer, inner):
     assert_slogdet_and_inv(jax.jit(jax.vmap(jax.vmap(function, inner), outer))(stored), a)
 
 
-@pytest.mark.newest_only(implementation="xla")
 def test_vmap_of_gradient_keeps_a_singular_matrix_apart(implementation):
     a = np.stack([regular(), np.diag([0.0, 2, 3])])
     gradients = jax.jit(jax.vmap(jax.grad(total_det(implementation))))(a)
@@ -55,7 +53,6 @@ def test_vmap_of_gradient_keeps_a_singular_matrix_apart(implementation):
     assert_within(gradients, np.stack(expected), TOLERANCE)
 
 
-@pytest.mark.newest_only(implementation="xla")
 def test_vmap_over_tangents_only(implementation):
     a = regular()
     jacobian = jax.jit(jax.jacfwd(functools.partial(jrx.inv, implementation=implementation)))(a)
@@ -81,7 +78,6 @@ def test_with_jit_disabled(implementation):
         assert_slogdet_and_inv(jrx.slogdet_and_inv(a, implementation=implementation), a)
 
 
-@pytest.mark.newest_only(implementation="xla")
 def test_remat(implementation):
     a = regular(2)
     function = jax.checkpoint(lambda a: jnp.sin(total_logabsdet(implementation)(a)))
@@ -90,7 +86,6 @@ def test_remat(implementation):
 
 
 @pytest.mark.parametrize("name", ["logabsdet", "det"])
-@pytest.mark.newest_only(implementation="xla", name="det")
 def test_second_derivative_through_scan(implementation, name):
     a = regular(4)
     function = (total_det if name == "det" else total_logabsdet)(implementation)

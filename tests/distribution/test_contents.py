@@ -8,7 +8,16 @@ from pathlib import PurePosixPath
 from archives import CHECKOUT, tags_of
 from packaging.metadata import Metadata
 
-FOLDERS = ("cmake/", "csrc/", "docs/", "examples/", "jax_rocm_ext/", "scripts/", "tests/")
+FOLDERS = (
+    "benchmarks/",
+    "cmake/",
+    "csrc/",
+    "docs/",
+    "examples/",
+    "jax_rocm_ext/",
+    "scripts/",
+    "tests/",
+)
 FILES = {"CMakeLists.txt", "LICENSE", "README.md", "pyproject.toml", "PKG-INFO"}
 OPTIONAL_FILES = {".clang-format", ".gitignore", "CONTRIBUTING.md", "mkdocs.yml"}
 MODULE_SUFFIXES = {("cp311", "cp311"): "cpython-311-{}-linux-gnu.so", ("cp312", "abi3"): "abi3.so"}

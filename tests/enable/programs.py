@@ -11,12 +11,9 @@ from jax import lax
 
 import jax_rocm_ext as jrx
 
-# These tests are about how JAX treats a call, and expect the routes of a CPU.
 MARKS = [
-    pytest.mark.about_jax,
     pytest.mark.unoptimised,
-    pytest.mark.usefixtures("no_least_convolution"),
-    pytest.mark.skipif(routes.platform() != "cpu", reason="a GPU has other routes"),
+    pytest.mark.usefixtures("no_least_convolution", "gpu_kernels_where_xla_is_as_fast"),
 ]
 
 

@@ -1,13 +1,13 @@
 """The benchmark's programs are taken over, and it would notice a wrong result."""
 
 import sys
-import types
 
 import jax
 import numpy as np
 import pytest
 
 from jax_rocm_ext._cli.benchmark import enable_rows, measure
+from jax_rocm_ext._core.harness.rows import WrongResultError
 
 from .programs import MARKS, lowered, targets
 
@@ -28,13 +28,11 @@ def test_decoders_reach_a_kernel(kind):
     assert "conv" in _families(kind)
 
 
-@pytest.mark.newest_only
 @pytest.mark.parametrize("kind", ["mlp", "transformer-block", "resnet-block-strided"])
 def test_only_convolutions_reach_their_kernel(kind):
     assert ("conv" in _families(kind)) == kind.startswith("resnet")
 
 
-@pytest.mark.newest_only
 def test_check_accepts_our_results_and_no_others():
     with jax.enable_x64(False):
         problem = enable_rows.problem(enable_rows.Row("slater-gradient"))
@@ -43,14 +41,13 @@ def test_check_accepts_our_results_and_no_others():
         values, drift = jax.device_get(ours.start())
         problem.check((values, drift))
         for wrong in (1.001 * drift, np.full_like(drift, np.nan)):
-            with pytest.raises(measure.WrongResultError):
+            with pytest.raises(WrongResultError):
                 problem.check((values, wrong))
 
 
 def test_a_missing_library_is_reported(monkeypatch):
     monkeypatch.setitem(sys.modules, "flax", None)
-    machine = types.SimpleNamespace(bandwidth=1, gemm_rate=lambda dtype: 1)
-    assert "flax-decoder is left out: pip install flax" in enable_rows.preamble(machine)
+    assert "flax-decoder is left out: pip install flax" in enable_rows.notes()
     kinds = {row.kind for row in enable_rows.rows()}
     assert "mlp" in kinds
     assert "flax-decoder" not in kinds

@@ -80,7 +80,6 @@ def _check(cases):
     return text
 
 
-@pytest.mark.newest_only
 @pytest.mark.parametrize("without", ["window_strides", "lhs_dilation", "rhs_dilation"])
 @pytest.mark.parametrize("grouped", ["feature_group_count", "batch_group_count"])
 def test_random_convolutions_in_any_layout(without, grouped):
@@ -166,7 +165,8 @@ def test_others_lower_just_as_stock_does(case):
 
 
 @pytest.mark.parametrize("platform", ["rocm", "cuda", "tpu"])
-def test_wide_layers_keep_the_vendors_library(platform):
+def test_wide_layers_keep_the_vendors_library(platform, monkeypatch):
+    monkeypatch.undo()  # the default routes
     function, *operands = _convolution()
     assert_left_stock(_with_gradients(function), *operands, platform=platform)
 

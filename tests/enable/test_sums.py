@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import routes
 
 import jax_rocm_ext as jrx
 
@@ -15,6 +16,8 @@ from .programs import MARKS, assert_left_stock, lowered, run, targets, whole_num
 pytestmark = MARKS
 
 SHAPE = (64, 8, 64)
+
+on_a_cpu = pytest.mark.skipif(routes.backend().is_gpu, reason="a GPU fuses such an operand")
 
 
 @pytest.mark.parametrize(
@@ -48,6 +51,7 @@ def test_kernel_reads_the_operand_as_it_is_stored(dtype, options):
     np.testing.assert_array_equal(result, expected, strict=True)
 
 
+@on_a_cpu
 @pytest.mark.parametrize(("dtype", "through"), [("int32", "int8"), ("int8", "uint16")])
 def test_a_conversion_that_changes_values_is_kept(dtype, through):
     x = (whole_numbers(*SHAPE, dtype="int64") * 100).astype(dtype)
@@ -57,6 +61,7 @@ def test_a_conversion_that_changes_values_is_kept(dtype, through):
     np.testing.assert_array_equal(result, x.astype(through).sum(0))
 
 
+@on_a_cpu
 def test_a_few_terms_of_a_product_are_added_as_slices():
     x = whole_numbers(2**14, 3)
     function = jax.jit(lambda x: jnp.sum(x * x, 1))
@@ -86,7 +91,8 @@ def test_other_sums_lower_just_as_stock_does(function):
 
 
 @pytest.mark.parametrize("platform", ["rocm", "cuda", "tpu"])
-def test_other_platforms_keep_their_own_routes(platform):
+def test_other_platforms_keep_their_own_routes(platform, monkeypatch):
+    monkeypatch.undo()  # the default routes
     assert_left_stock(jnp.sum, jax.ShapeDtypeStruct(SHAPE, "float32"), platform=platform)
 
 
@@ -94,16 +100,19 @@ def test_other_platforms_keep_their_own_routes(platform):
     "reduction_order" not in inspect.signature(jnp.sum).parameters,
     reason="this JAX has no reduction_order",
 )
-def test_a_sum_in_a_given_order_stays_stock():
-    function = functools.partial(jnp.sum, axis=0, reduction_order="linear")
-    operand = jax.ShapeDtypeStruct(SHAPE, "float32")
-    try:
-        lowered(function, operand)
-    except NotImplementedError:  # as from jax 0.12.2, where no kernel may hide the refusal
-        with jrx.enabled(), pytest.raises(NotImplementedError, match="reduction_order"):
-            lowered(function, operand)
-    else:
-        assert_left_stock(function, operand)
+def test_a_sum_in_a_given_order_is_left_to_jax():
+    """JAX may refuse an order, as 0.12.2 does on a CPU, and no kernel may hide that."""
+
+    def outcome():
+        function = functools.partial(jnp.sum, axis=0, reduction_order="linear")
+        try:
+            return lowered(function, jax.ShapeDtypeStruct(SHAPE, "float32"))
+        except NotImplementedError as error:
+            return str(error)
+
+    stock = outcome()
+    with jrx.enabled():
+        assert outcome() == stock
 
 
 def test_implementation_xla_is_not_taken_over():

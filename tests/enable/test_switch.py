@@ -1,5 +1,6 @@
 """Turning `enable` on and off."""
 
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -164,7 +165,8 @@ def test_a_name_that_has_moved_leaves_its_operation_stock(monkeypatch, module, n
         future.delattr(module, name)
         with pytest.warns(jrx.FallbackWarning, match=name) as warnings:
             jrx.enable()
-    assert {str(warning.message).split("'")[1] for warning in warnings} == lost
+    (warning,) = warnings
+    assert set(re.findall(r"'(\w+)'", str(warning.message).partition(" stock")[0])) == lost
     assert _enabled_now() == set(STOCK) - lost
     jrx.disable()
     assert _state_of_jax() == before
@@ -199,7 +201,6 @@ def test_a_primitive_with_a_new_parameter_stays_stock():
         assert not targets(lowered(future, *operands))
 
 
-@pytest.mark.newest_only
 def test_importing_changes_nothing_and_enable_starts_no_back_end():
     code = """
         import sys
@@ -214,7 +215,7 @@ def test_importing_changes_nothing_and_enable_starts_no_back_end():
             return rules | {(f, f.__wrapped__.__code__) for f in functions}
 
         before = state()
-        from jax_rocm_ext import enable
+        from jax_rocm_ext import *
         print(before <= state(), {p.name[:12] for p, _ in state() - before})
         enable()
         print(xla_bridge.backends_are_initialized(), "jax_rocm_ext._cpu" in sys.modules)

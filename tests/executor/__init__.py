@@ -11,7 +11,7 @@ from types import ModuleType
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """The simulated device. runtime/device.h and gpu/limits.h describe the fields."""
+    """The simulated device. runtime/device.h and gpu/runtime/limits.h describe the fields."""
 
     wave: int = 64
     max_blocks: int = 2**31 - 1

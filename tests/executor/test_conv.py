@@ -3,6 +3,7 @@
 import functools
 import math
 import mmap
+import re
 
 import jax
 import numpy as np
@@ -13,9 +14,9 @@ from conv.checks import FLOATS, assert_same, exact, operands, program
 from conv.layers import FIRST, Layer
 
 from executor import configured, counting, divide
-from jax_rocm_ext._ops.conv import native
+from jax_rocm_ext._core import lowering
 
-pytestmark = [pytest.mark.executor, pytest.mark.unoptimised]
+pytestmark = pytest.mark.unoptimised
 
 # In the four types these reach every instance of the fast kernels. The first three have wide quads.
 CLASSES = {
@@ -50,7 +51,7 @@ def with_workspace(monkeypatch):
     """Gives a layer's program with so many bytes of workspace for each of its three calls."""
 
     def compile_with(layer, size):
-        monkeypatch.setattr(native, "_workspace_bytes", lambda call: size)
+        monkeypatch.setattr(lowering, "_workspace_bytes", lambda *_: size)
         return program.__wrapped__((layer,), "native")
 
     return compile_with
@@ -93,7 +94,7 @@ def test_workspace_of_any_size(name, with_workspace):
 def weights_gradient(layer, workspace, monkeypatch):
     """As a function of the input and the cotangent, with so many bytes of workspace a weight."""
     monkeypatch.setattr(
-        native, "_workspace_bytes", lambda call: workspace * math.prod(layer.shapes[1])
+        lowering, "_workspace_bytes", lambda _, __, types, ___: workspace * math.prod(types[-1][1])
     )
 
     def gradient(x, cotangent):
@@ -187,7 +188,9 @@ SMALL = {
 
 @pytest.mark.parametrize(("dtype", "layer"), SMALL.items(), ids=list(SMALL))
 def test_64_bit_kernels(dtype, layer):
-    counters = check(layer, dtype, max_index=0, max_blocks=5)
+    with routes.kernels_called() as calls:
+        counters = check(layer, dtype, max_index=0, max_blocks=5)
+    assert calls == {"conv_large": 3}
     assert counters.blocks > math.prod(layer.shapes[1])  # only they have a block for each weight
 
 
@@ -234,7 +237,7 @@ def test_a_strip_of_the_gradient_takes_no_step_past_its_end():
 def test_the_bound_takes_a_wide_layer_from_the_tiled_kernel():
     layer = Layer((3,), (2,), (2,), 16, 16, batch=1)
     x, w, _ = operands(layer, "float32")
-    for bound, kernel in ((2**31 - 1, "conv_tiled"), (w.size - 1, "conv_direct")):
+    for bound, kernel in ((2**31 - 1, "conv_tiled"), (w.size - 1, "conv_large")):
         with configured(max_index=bound), routes.kernels_called() as calls:
             assert_same(layer(x, w, "native"), oracle.result(layer, x, w).astype(np.float32))
         assert calls == {kernel: 1}
@@ -322,3 +325,20 @@ def test_the_last_blocks_of_a_dense_result_past_2_to_the_31(inputs, outputs, gro
     with configured(sampled_blocks=4):
         y = np.asarray(forward(without_a_copy(x), w))
     assert_same(y[-1:], oracle.result(tail, last, w).astype(np.float16))
+
+
+@pytest.mark.parametrize(
+    ("layer", "dtype", "expected"),
+    [
+        # Copies of the weights with the result's channels in fours; no gradient is worth splitting.
+        (Layer((5,), (3,), (2,), 6, 7, batch=2), "bfloat16", [3 * 6 * 8 * 2, 3 * 8 * 7 * 2, 0]),
+        # A part for 64 terms.
+        (Layer((320,), (1,), (1,), 4, 4, batch=2), "float64", [128, 128, 10 * 128]),
+        # Past the budget, a long sum still gets room for rounds.
+        (Layer((4096,), (9,), (1,), 512, 512, batch=1), "float32", [9 << 20, 9 << 20, 27 << 20]),
+    ],
+)
+def test_the_kernels_size_their_workspace(layer, dtype, expected):
+    types = [jax.ShapeDtypeStruct(shape, dtype) for shape in layer.shapes]
+    text = program.__wrapped__((layer,), "native").lower([types]).as_text()
+    assert sorted(map(int, re.findall(r"tensor<(\d+)xui8>", text))) == sorted(expected)

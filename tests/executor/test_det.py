@@ -8,8 +8,6 @@ import routes
 import jax_rocm_ext as jrx
 from executor import configured, counting
 
-pytestmark = pytest.mark.executor
-
 DTYPES = ["float32", "float64", "complex64", "complex128"]
 
 # One n for each kernel, and a batch that fills several of its blocks and part of another.

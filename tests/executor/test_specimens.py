@@ -8,8 +8,6 @@ import pytest
 
 from executor import configured, counting, run_specimen
 
-pytestmark = pytest.mark.executor
-
 POISON = -1
 
 

@@ -8,8 +8,6 @@ from sum.terms import assert_same, exact, total
 import jax_rocm_ext as jrx
 from executor import configured, counting
 
-pytestmark = pytest.mark.executor
-
 # Shape and axes, each with work for several blocks.
 CLASSES = {
     "short-rows": ((8191, 3), 1),

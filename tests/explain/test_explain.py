@@ -25,6 +25,12 @@ def _routes(explanation):
 
 
 @pytest.fixture
+def without_gpu_modules(monkeypatch):
+    load, missing = backends._load, backends.Backend(problem="not built")
+    monkeypatch.setattr(backends, "_load", lambda name: load(name) if name == "cpu" else missing)
+
+
+@pytest.fixture
 def unbuilt(monkeypatch):
     """An installation that has no kernels at all."""
     monkeypatch.setattr(backends, "_load", lambda name: backends.Backend(problem="not built"))
@@ -169,7 +175,7 @@ def test_reasons(function, operands, name, reason):
     assert reason in row.reason
 
 
-@pytest.mark.usefixtures("unbuilt")
+@pytest.mark.usefixtures("without_gpu_modules")
 @pytest.mark.parametrize("platform", ["rocm", "cuda"])
 def test_a_gpu_that_is_elsewhere(platform):
     def function(small, large, terms, x, w):

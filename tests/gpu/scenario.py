@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from toolchain import MOCKS, built_module, compile_library, run, setting
+from toolchain import MOCKS, built_module, compile_library
+from tools import run, setting
 
 from jax_rocm_ext._core import backends
 

@@ -6,7 +6,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from toolchain import SOURCES, lack, setting
+from toolchain import SOURCES
+from tools import lack, setting
 
 # The GPU part of the build alone. Configuring the rest would only be slower.
 PROJECT = f"""

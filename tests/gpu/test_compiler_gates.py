@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 from code_objects import Kernel, extract, read_kernels
-from toolchain import MOCKS, built_module, compile_hip, lack
+from toolchain import MOCKS, built_module, compile_hip
+from tools import lack
 
 TARGETS = ("gfx90a", "gfx942", "gfx1100")
 

@@ -3,13 +3,18 @@
 from pathlib import Path
 
 import pytest
-from toolchain import MOCKS, SOURCES, compile_hip, compile_host, setting
+from toolchain import MOCKS, SOURCES, compile_hip, compile_host
+from tools import setting
 
 STRICT = ("-Wall", "-Wextra", "-Wshadow", "-Werror")
 
 
 @pytest.mark.parametrize(
-    "source", [*sorted(SOURCES.glob("gpu/*.hip")), SOURCES / "gpu/device.cc"], ids=lambda p: p.name
+    "source",
+    sorted(
+        p for files in ("*.hip", "launch.cc", "device.cc") for p in SOURCES.glob(f"gpu/*/{files}")
+    ),
+    ids=lambda p: f"{p.parent.name}/{p.name}",
 )
 def test_compiles_against_hip_7(source: Path) -> None:
     """One pass parses host and device code. The passes differ in vendor.h, which the next has."""

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 from scenario import Call, mock_hip_runtime, play
-from toolchain import built_module, compile_library, llvm, setting
+from toolchain import built_module, compile_library, llvm
+from tools import setting
 
 from jax_rocm_ext._core.hip_runtime import has_code_for
 

@@ -8,12 +8,10 @@ import functools
 import importlib
 import os
 import re
-import subprocess
 from pathlib import Path
 from types import ModuleType
-from typing import NoReturn
 
-import pytest
+from tools import lack, run, setting
 
 SOURCES = Path(__file__).parents[2] / "csrc"
 MOCKS = Path(__file__).parent / "mocks"
@@ -21,34 +19,11 @@ MOCKS = Path(__file__).parent / "mocks"
 _libraries: dict[tuple[str | Path, ...], bytes] = {}
 
 
-def lack(what: str) -> NoReturn:
-    if os.environ.get("JRX_TEST_NO_SKIPS") or os.environ.get("CI"):
-        pytest.fail(what)
-    pytest.skip(what)
-
-
-def setting(name: str) -> str:
-    return os.environ.get(name) or lack(f"{name} is not set; scripts/test sets it")
-
-
 def built_module(platform: str) -> ModuleType:
     try:
         return importlib.import_module(f"jax_rocm_ext._{platform}")
     except ModuleNotFoundError:
         lack(f"_{platform} is not built; install the wheel that scripts/build-wheel makes")
-
-
-def run(*command: str | Path, **environment: str) -> str:
-    """What the command prints, on both streams. It has to succeed."""
-    result = subprocess.run(
-        command,
-        env=os.environ | environment,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-    )
-    assert result.returncode == 0, f"{command} ended with {result.returncode}:\n{result.stdout}"
-    return result.stdout
 
 
 @functools.cache

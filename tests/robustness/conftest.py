@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -13,8 +14,9 @@ def _on_a_cpu():
 
 
 @pytest.fixture(scope="session")
-def thorough(request):
-    return request.config.getoption("thorough")
+def thorough():
+    """`scripts/test thorough` asks for the full counts."""
+    return bool(os.environ.get("JRX_TEST_THOROUGH"))
 
 
 @pytest.fixture(scope="session")

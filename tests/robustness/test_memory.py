@@ -12,7 +12,7 @@ import routes
 
 import jax_rocm_ext as jrx
 
-pytestmark = [pytest.mark.no_kernel, pytest.mark.newest_only, pytest.mark.unoptimised]
+pytestmark = [pytest.mark.no_kernel, pytest.mark.unoptimised]
 
 # Large enough for a helper thread, and for each kind of workspace.
 MATRICES = np.tile(np.eye(12, dtype=np.float32), (499, 1, 1))
@@ -55,6 +55,7 @@ def _resident_bytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(("function", "operands", "kernels"), CALLS.values(), ids=list(CALLS))
 def test_memory_stays_flat(function, operands, kernels, thorough):
     """A leak shows in every stretch of calls. A cache that fills, or another thread, does not."""

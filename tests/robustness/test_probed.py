@@ -13,7 +13,6 @@ COMPILER = shutil.which(os.getenv("CXX", "c++"))
 
 pytestmark = [
     pytest.mark.no_kernel,
-    pytest.mark.newest_only,
     pytest.mark.skipif(
         COMPILER is None or platform.machine() != "x86_64",
         reason="the probe needs a C++ compiler for x86-64",
@@ -21,6 +20,7 @@ pytestmark = [
 ]
 
 
+@pytest.mark.full
 def test_failed_allocations_and_modes(tmp_path, report_of, thorough):
     """One test, so that parallel workers do not each start the same process."""
     source, probe = Path(__file__).with_name("probe.cc"), tmp_path / "probe.so"

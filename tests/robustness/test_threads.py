@@ -9,7 +9,7 @@ import routes
 from . import crowds
 from .workloads import KERNELS, digests
 
-pytestmark = [pytest.mark.no_kernel, pytest.mark.newest_only]
+pytestmark = pytest.mark.no_kernel
 
 
 @pytest.fixture(scope="module")
@@ -62,5 +62,5 @@ def test_independent_calls_in_one_program(expected, copies):
 def test_a_process_that_starts_on_one_core(devices, expected, rounds, copies, thorough, report_of):
     """XLA then has a thread for each device, and the bits do not depend on their number."""
     if not thorough:
-        pytest.skip("takes --thorough")
+        pytest.skip("`scripts/test thorough` runs it")
     assert report_of("crowds", devices, rounds, copies) == expected

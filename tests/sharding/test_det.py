@@ -61,7 +61,6 @@ def test_batch_stays_sharded(implementation, axis_type, spec):
 
 
 @both_axis_types
-@pytest.mark.about_jax
 def test_gradient_of_slogdet_stays_sharded(implementation, axis_type):
     a, gradient = regular(8), jax.grad(total_logabsdet(implementation))
     found = _run_in_place(gradient, a, NamedSharding(_mesh(axis_type), P("x")))
@@ -85,7 +84,6 @@ def test_gradient_of_det_reduces_one_bool_on_a_gpu(axis_type):
     assert_within(program.run(), cofactors, 2 * TOLERANCE)
 
 
-@pytest.mark.about_jax
 def test_vmapped_axis_stays_sharded(implementation):
     a = regular(8)
     function = jax.vmap(functools.partial(jrx.slogdet_and_inv, implementation=implementation))
@@ -93,14 +91,12 @@ def test_vmapped_axis_stays_sharded(implementation):
     assert_slogdet_and_inv(_run_in_place(function, a, sharding), a)
 
 
-@pytest.mark.about_jax
 def test_sharded_matrix_axes_are_gathered(implementation):
     a = regular(2, n=4)
     operand = jax.device_put(a, NamedSharding(_mesh(), P(None, "x", "y")))
     assert_slogdet_and_inv(jrx.slogdet_and_inv(operand, implementation=implementation), a)
 
 
-@pytest.mark.about_jax
 def test_shard_map(implementation):
     @jax.jit
     @jax.shard_map(mesh=_mesh(), in_specs=P("x"), out_specs=(P(), P("x")))

@@ -9,7 +9,7 @@ import pytest
 
 from .programs import Program
 
-pytestmark = [pytest.mark.no_kernel, pytest.mark.unoptimised, pytest.mark.newest_only]
+pytestmark = [pytest.mark.no_kernel, pytest.mark.unoptimised]
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "fermions_vmc.py"
 

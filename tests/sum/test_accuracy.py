@@ -110,7 +110,6 @@ _ON_SOME_CORES = """
 
 
 @pytest.mark.no_kernel
-@pytest.mark.newest_only
 def test_the_number_of_threads_changes_no_bit():
     cores = sorted(os.sched_getaffinity(0))
     if len(cores) == 1:
@@ -123,6 +122,7 @@ def test_the_number_of_threads_changes_no_bit():
     assert [a == b for a, b in zip(alone, together, strict=True)] == [True] * 5
 
 
+@pytest.mark.full
 @pytest.mark.no_kernel
 def test_more_than_2_to_the_31_bytes_need_no_large_temporary():
     size = 2**31 + 1024

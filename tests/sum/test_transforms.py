@@ -12,7 +12,7 @@ import jax_rocm_ext as jrx
 
 from .terms import assert_same, exact, total
 
-pytestmark = [pytest.mark.unoptimised, pytest.mark.about_jax]
+pytestmark = pytest.mark.unoptimised
 
 A = exact((4, 6, 5))
 

@@ -85,7 +85,6 @@ def test_each_class(route, dtype):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "complex128", "int8"])
-@pytest.mark.newest_only(implementation="native")
 def test_edges(route, dtype):
     _check(EDGES if _is_thorough(route, dtype) else EDGES[-1:], route, dtype)
 

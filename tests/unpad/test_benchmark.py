@@ -4,11 +4,11 @@ import jax
 import numpy as np
 import pytest
 
-from jax_rocm_ext._cli.benchmark import report, unpad_rows, unpad_targets, unpad_tracing
-from jax_rocm_ext._cli.benchmark.measure import Result, WrongResultError
+from jax_rocm_ext._cli.benchmark import unpad_rows, unpad_tracing
+from jax_rocm_ext._core.harness.rows import WrongResultError
 from unpad.programs import products
 
-pytestmark = [pytest.mark.no_kernel, pytest.mark.unoptimised, pytest.mark.newest_only]
+pytestmark = [pytest.mark.no_kernel, pytest.mark.unoptimised]
 
 
 @pytest.mark.parametrize("dtype", ["float32"])
@@ -32,13 +32,6 @@ def test_check_accepts_our_results_and_no_others(dtype):
         for wrong in (1.01 * result, np.full_like(result, np.nan)):
             with pytest.raises(WrongResultError):
                 problem.check([*results[:index], wrong, *results[index + 1 :]])
-
-
-@pytest.mark.parametrize(("ours", "missed"), [(1.05, 0), (1.2, 1), (2.1, 2)])
-def test_targets(capsys, ours, missed):
-    result = Result(ours, 2, None, 1, 1, by_hand=1)
-    report.print_targets(unpad_targets.CPU, {unpad_rows.Row("unpad", "free"): result})
-    assert capsys.readouterr().out.count("MISSED") == missed
 
 
 @pytest.mark.parametrize("dtype", ["float32"])

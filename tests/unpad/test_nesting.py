@@ -163,7 +163,7 @@ def test_custom_rule_is_kept(customise, place):
     assert check(fun, x, w) == [2 * 3 * 5]
     # The rule is not the true derivative, so the gradients agree only if it is used.
     _, unpadded_afterwards = check_gradients(fun, x, w)
-    assert unpadded_afterwards == 2 * 3 * 5 or place == "pad-outside"
+    assert unpadded_afterwards == 2 * 3 * 5
 
 
 def test_custom_rule_may_give_the_padding_a_derivative():

@@ -5,14 +5,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import routes
+from det import matrices
+from det.matrices import generator
+from det.results import Scaled, results_of_one_call
 
 import jax_rocm_ext as jrx
-
-from . import matrices
-from .matrices import generator
-from .results import Scaled, results_of_one_call
-
-pytestmark = pytest.mark.gpu
 
 _PERIOD = 7
 

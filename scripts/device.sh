@@ -1,0 +1,83 @@
+# shellcheck shell=bash
+# The tier `device` of scripts/test: all that needs a GPU. It installs nothing and needs no network.
+# Logs and results go into JRX_TEST_RESULTS. With JRX_TEST_REHEARSAL=1 it needs no GPU: it builds for
+# sm_90, and the executor stands in for the device in the tests.
+
+: "${JRX_TEST_RESULTS:=build/device/results}"
+DEVICE_BUILD=$PWD/build/device
+
+# The checkout's Python code finds its native modules in any later copy of the package on the path.
+on_device() {
+  PYTHONPATH=$PWD:$DEVICE_BUILD/site${PYTHONPATH:+:$PYTHONPATH} PYTHONUNBUFFERED=1 \
+    XLA_PYTHON_CLIENT_PREALLOCATE=false "$@"
+}
+
+# logged NAME SECONDS COMMAND...: keeps the output, also of a command that runs out of time.
+logged() {
+  mkdir -p "$JRX_TEST_RESULTS"
+  on_device timeout --verbose "$2" "${@:3}" 2>&1 | tee "$JRX_TEST_RESULTS/$1.log"
+}
+
+# Prints sm_90, gfx942 or the like.
+device_target() {
+  [[ -z ${JRX_TEST_REHEARSAL:-} ]] || { echo sm_90 && return; }
+  on_device "$PYTHON" -c 'import jax
+assert jax.default_backend() == "gpu", "JAX sees no GPU; install its plugin"
+name = str(jax.devices()[0].compute_capability).partition(":")[0]
+print(name if name.startswith("gfx") else "sm_" + name.replace(".", ""))'
+}
+
+stage_device_build() {
+  local target vendor=CUDA other=ROCM
+  target=$(device_target)
+  [[ $target != gfx* ]] || vendor=ROCM other=CUDA
+  cmake -S . -B "$DEVICE_BUILD" -G Ninja -DPython_EXECUTABLE="$(command -v "$PYTHON")" \
+    "-DJRX_$vendor=ON" "-DJRX_${vendor}_ARCHITECTURES=$target" "-DJRX_$other=OFF"
+  logged build 900 cmake --build "$DEVICE_BUILD" --parallel "$(nproc)"
+  cmake --install "$DEVICE_BUILD" --prefix "$DEVICE_BUILD/site"
+}
+
+stage_device_suite() {
+  local pytest=("$PYTHON" -m pytest) workers=$(($(nproc) < 12 ? $(nproc) : 12))
+  [[ -z ${JRX_TEST_REHEARSAL:-} ]] || pytest=(tests/executor/run 32)
+  JRX_TEST_BUILD_DIR=$DEVICE_BUILD logged suite 900 "${pytest[@]}" --quiet -n "$workers" \
+    --dist worksteal --ignore tests/gpu -p no:cacheprovider
+}
+
+# `selftest` reaches every kernel. Each buffer gets an allocation of its own, so that memcheck sees
+# its ends, and the libraries' probes of the driver are no errors.
+under_sanitizer() {
+  local sanitizer=(compute-sanitizer --tool "$1" --kernel-name kns=jrx --error-exitcode 1)
+  sanitizer+=(--report-api-errors no)
+  [[ -z ${JRX_TEST_REHEARSAL:-} ]] || sanitizer=(env)
+  XLA_PYTHON_CLIENT_ALLOCATOR=platform XLA_FLAGS=--xla_gpu_enable_command_buffer= \
+    logged "$1" 240 "${sanitizer[@]}" "$PYTHON" -m jax_rocm_ext selftest
+}
+
+stage_device_sanitizers() {
+  local target
+  target=$(device_target)
+  if [[ $target == gfx* ]]; then
+    echo "compute-sanitizer is NVIDIA's; on AMD the executor's checks have to do"
+  else
+    together "under_sanitizer memcheck" "under_sanitizer racecheck" "under_sanitizer synccheck"
+  fi
+}
+
+stage_device_benchmark() {
+  local run=("$PYTHON" -m benchmarks --quick --no-torch) status=0
+  logged benchmark 90 "${run[@]}" --op det sum --json "$JRX_TEST_RESULTS/benchmark.json" || status=1
+  on_device timeout --verbose 120 "${run[@]}" --op conv --dtype float32 --layout last \
+    --json "$JRX_TEST_RESULTS/convolutions.json" 2>&1 | tee -a "$JRX_TEST_RESULTS/benchmark.log"
+  return "$status"
+}
+
+# A GPU is scarce, so the benchmark runs whatever the tests say. It runs alone.
+device() {
+  in_turn device_build
+  together "in_turn device_suite" "in_turn device_sanitizers" &
+  local status=0
+  wait $! || status=1
+  in_turn device_benchmark
+  return "$status"
+}

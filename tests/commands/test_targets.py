@@ -1,0 +1,66 @@
+"""The project's own speed targets, which `python -m benchmarks` judges and `bench` does not."""
+
+from pathlib import Path
+
+import pytest
+from fresh_python import python
+
+from benchmarks import conv, det, sums, unpad
+from benchmarks.target import print_targets
+from jax_rocm_ext._cli.benchmark import unpad_rows
+from jax_rocm_ext._core.harness.rows import Result
+from jax_rocm_ext._ops.conv.benchmark import rows as conv_rows
+from jax_rocm_ext._ops.det.benchmark import rows as det_rows
+from jax_rocm_ext._ops.sum.benchmark import rows as sum_rows
+
+pytestmark = pytest.mark.no_kernel
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("command", ["benchmarks", "jax_rocm_ext bench"])
+def test_both_commands_print_the_rows_and_only_one_the_targets(command):
+    filters = ["--quick", "--no-torch", "--kind", "slogdet", "--dtype", "float32", "--n", "32"]
+    process = python("-m", *command.split(), *filters, path=[Path(__file__).parents[2]])
+    assert process.returncode == 0, process.stdout + process.stderr
+    rows = [line.split()[:4] for line in process.stdout.splitlines() if line.startswith("slogdet")]
+    assert rows == [["slogdet", "float32", "32", "2048"], ["slogdet", "float32", "32", "1"]]
+    assert ("n = 3 to 32, float32, x stock" in process.stdout) == (command == "benchmarks")
+
+
+@pytest.mark.parametrize(("stock", "verdict"), [((8, 200), "met"), ((2, 500), "MISSED")])
+def test_target_is_judged_by_the_geometric_mean(capsys, stock, verdict):
+    results = {
+        det_rows.Row("slogdet", "float32", n, 64): Result(1, seconds, None, 1, 1)
+        for n, seconds in zip((3, 4), stock, strict=True)
+    }
+    print_targets(det.CPU[:1], results)
+    assert verdict in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("slowest", "verdict"), [(1.9, "met"), (2.1, "MISSED")])
+def test_upper_limit_is_judged_by_the_slowest_row(capsys, slowest, verdict):
+    results = {
+        sum_rows.Row("sum", "float32", (4, 4, 4), (axis,)): Result(seconds, None, None, 1, 0)
+        for axis, seconds in enumerate((1, slowest))
+    }
+    print_targets(sums.CPU[1:2], results)
+    assert verdict in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("first", "verdict"), [(2.5, "met"), (2.7, "MISSED")])
+def test_channels_first_is_judged_against_the_same_row_with_channels_last(capsys, first, verdict):
+    seconds = {("unet", "last"): 2, ("unet", "first"): first, ("dcgan", "first"): 100}
+    results = {
+        row: Result(seconds[row.name, row.layout], None, None, 1, 1)
+        for row in conv_rows.rows(on_gpu=False)
+        if (row.name, row.layout) in seconds
+    }
+    print_targets([target for target in conv.CPU if target.relative_to], results)
+    assert verdict in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("ours", "missed"), [(1.05, 0), (1.2, 1), (2.1, 2)])
+def test_padded_dots_are_judged_against_slicing_by_hand(capsys, ours, missed):
+    result = Result(ours, 2, None, 1, 1, by_hand=1)
+    print_targets(unpad.CPU, {unpad_rows.Row("unpad", "free"): result})
+    assert capsys.readouterr().out.count("MISSED") == missed
