@@ -52,5 +52,6 @@ nav:
       - glossary.md
   - Development:
       - architecture.md
+      - testing.md
       - executor.md
       - hardening.md
