@@ -68,9 +68,8 @@ def play(
     script = json.dumps([platform, opened, jax_runs_on_it, stream, calls], default=str)
     report = folder / "outcome.json"
     environment |= {"JAX_PLATFORMS": "cpu", "JAX_ENABLE_X64": "1"}
-    printed = run(
-        sys.executable, __file__, report, script, PYTHONPATH=str(package.parent), **environment
-    )
+    path = os.pathsep.join(map(str, (package.parent, Path(__file__).parents[1])))
+    printed = run(sys.executable, __file__, report, script, PYTHONPATH=path, **environment)
     return Outcome(**json.loads(report.read_text()) | {"printed": printed.splitlines()})
 
 

@@ -106,7 +106,6 @@ double Window::bytes(const Box& size, int64_t channels) const {
 }
 
 void Window::lay_out(const Box& size, int64_t channels) {
-  is_the_array_ = false;
   size_ = size;
   int64_t elements = pitch(channels);
   for (int axis = kLast; axis >= 0; --axis) {
@@ -129,7 +128,7 @@ bool Window::needs_no_padding(const Box& positions) const {
 }
 
 int64_t Window::place(int axis, int64_t offset) const {
-  if (is_the_array_) return offset * strides_[axis];
+  if (is_the_array()) return offset * strides_[axis];
   const std::vector<int64_t>& offsets = reaches_[axis].offsets();
   if (dense_[axis]) return (offset - offsets.front()) * strides_[axis];
   const auto line = std::lower_bound(offsets.begin(), offsets.end(), offset) - offsets.begin();

@@ -84,6 +84,7 @@ class Window {
   void store(const Tile& tile, Channels channels, const void* window, void* array) const;
 
  private:
+  bool is_the_array() const { return bytes_ == 0; }
   int64_t pitch(int64_t channels) const;
   // Calls inside(offset in the window, offset in the array, length) for each run along the last
   // axis, and outside(offset in the window, elements) for what the array does not have.
@@ -102,7 +103,6 @@ class Window {
   std::array<Reach, kConvAxes> reaches_;
   Box size_{}, strides_{}, steps_{};
   std::array<bool, kConvAxes> dense_{};
-  bool is_the_array_ = true;
   int64_t bytes_ = 0;
 };
 
