@@ -26,10 +26,9 @@ _MODULES = {
 def _judge(table: str, results: Mapping[Any, Result]) -> None:
     processor = "GPU" if jax.default_backend() == "gpu" else "CPU"
     targets: Sequence[Target[Any]] = (
-        unpad.TRACING if table == bench.TRACING else getattr(_MODULES.get(table), processor, ())
+        unpad.TRACING if table == bench.TRACING else getattr(_MODULES[table], processor)
     )
-    if targets:
-        print_targets(targets, results)
+    print_targets(targets, results)
 
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

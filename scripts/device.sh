@@ -1,9 +1,9 @@
 # shellcheck shell=bash
 # The tier `device` of scripts/test: all that needs a GPU. It installs nothing and needs no network.
-# Logs and results go into JRX_TEST_RESULTS. With JRX_TEST_REHEARSAL=1 it needs no GPU: it builds for
-# sm_90, and the executor stands in for the device in the tests.
+# docs/testing.md describes its settings.
 
 : "${JRX_TEST_RESULTS:=build/device/results}"
+: "${JRX_TEST_SECONDS:=570}" # for the whole tier
 DEVICE_BUILD=$PWD/build/device
 
 # The checkout's Python code finds its native modules in any later copy of the package on the path.
@@ -12,10 +12,18 @@ on_device() {
     XLA_PYTHON_CLIENT_PREALLOCATE=false "$@"
 }
 
-# logged NAME SECONDS COMMAND...: keeps the output, also of a command that runs out of time.
+# logged NAME PERCENT COMMAND...: interrupts the command when so much of the tier's time is gone, or
+# after 20 s if that is later. pytest then still prints its failures.
 logged() {
+  local left=$((JRX_TEST_SECONDS * $2 / 100 - SECONDS))
+  on_device timeout --verbose --signal INT --kill-after 10 $((left > 20 ? left : 20)) "${@:3}" 2>&1 |
+    tee --append "$JRX_TEST_RESULTS/$1.log"
+}
+
+# new_logs NAME...
+new_logs() {
   mkdir -p "$JRX_TEST_RESULTS"
-  on_device timeout --verbose "$2" "${@:3}" 2>&1 | tee "$JRX_TEST_RESULTS/$1.log"
+  for name; do : >"$JRX_TEST_RESULTS/$name.log"; done
 }
 
 # Prints sm_90, gfx942 or the like.
@@ -33,14 +41,16 @@ stage_device_build() {
   [[ $target != gfx* ]] || vendor=ROCM other=CUDA
   cmake -S . -B "$DEVICE_BUILD" -G Ninja -DPython_EXECUTABLE="$(command -v "$PYTHON")" \
     "-DJRX_$vendor=ON" "-DJRX_${vendor}_ARCHITECTURES=$target" "-DJRX_$other=OFF"
-  logged build 900 cmake --build "$DEVICE_BUILD" --parallel "$(nproc)"
+  cmake --build "$DEVICE_BUILD" --parallel "$(nproc)"
   cmake --install "$DEVICE_BUILD" --prefix "$DEVICE_BUILD/site"
 }
 
 stage_device_suite() {
   local pytest=("$PYTHON" -m pytest) workers=$(($(nproc) < 12 ? $(nproc) : 12))
   [[ -z ${JRX_TEST_REHEARSAL:-} ]] || pytest=(tests/executor/run 32)
-  JRX_TEST_BUILD_DIR=$DEVICE_BUILD logged suite 900 "${pytest[@]}" --quiet -n "$workers" \
+  [[ ! -d $DEVICE_BUILD/site ]] || export JRX_TEST_BUILD_DIR=$DEVICE_BUILD
+  new_logs suite
+  logged suite 72 "${pytest[@]}" --quiet -n "$workers" \
     --dist worksteal --ignore tests/gpu -p no:cacheprovider
 }
 
@@ -50,8 +60,9 @@ under_sanitizer() {
   local sanitizer=(compute-sanitizer --tool "$1" --kernel-name kns=jrx --error-exitcode 1)
   sanitizer+=(--report-api-errors no)
   [[ -z ${JRX_TEST_REHEARSAL:-} ]] || sanitizer=(env)
+  new_logs "$1"
   XLA_PYTHON_CLIENT_ALLOCATOR=platform XLA_FLAGS=--xla_gpu_enable_command_buffer= \
-    logged "$1" 240 "${sanitizer[@]}" "$PYTHON" -m jax_rocm_ext selftest
+    logged "$1" 72 "${sanitizer[@]}" "$PYTHON" -m jax_rocm_ext selftest
 }
 
 stage_device_sanitizers() {
@@ -64,17 +75,24 @@ stage_device_sanitizers() {
   fi
 }
 
+# timed OPERATION PERCENT OPTION...: each saves its own results, which come only at its end.
+timed() {
+  logged benchmark "$2" "$PYTHON" -m benchmarks --quick --no-torch --op "$1" "${@:3}" \
+    --json "$JRX_TEST_RESULTS/$1.json"
+}
+
 stage_device_benchmark() {
-  local run=("$PYTHON" -m benchmarks --quick --no-torch) status=0
-  logged benchmark 90 "${run[@]}" --op det sum --json "$JRX_TEST_RESULTS/benchmark.json" || status=1
-  on_device timeout --verbose 120 "${run[@]}" --op conv --dtype float32 --layout last \
-    --json "$JRX_TEST_RESULTS/convolutions.json" 2>&1 | tee -a "$JRX_TEST_RESULTS/benchmark.log"
+  local status=0
+  new_logs benchmark
+  timed conv 88 --dtype float32 --layout last || status=1
+  timed det 95 || status=1
+  timed sum 100 || status=1
   return "$status"
 }
 
 # A GPU is scarce, so the benchmark runs whatever the tests say. It runs alone.
 device() {
-  in_turn device_build
+  [[ ${JRX_TEST_INSTALLED:-} ]] || in_turn device_build
   together "in_turn device_suite" "in_turn device_sanitizers" &
   local status=0
   wait $! || status=1

@@ -33,7 +33,7 @@ def filled(page):
     tables = {"classes": _classes(each for op in operations() for each in op.classes())}
     for operation in operations():
         tables[operation.name] = _routes(operation.routes())
-        if of_hook := operation.hook.routes():
+        if of_hook := operation.hook and operation.hook.routes():
             tables[f"enabled {operation.name}"] = _routes(of_hook)
     for name, table in tables.items():
         marker = f"<!-- generated: {name} -->\n"

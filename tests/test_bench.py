@@ -31,11 +31,12 @@ def test_a_first_call_is_traced_anew_each_time():
 
 
 @pytest.mark.parametrize("operation", [*bench.TABLES, "harm"])
-def test_every_operation_has_quick_rows(operation):
+@pytest.mark.parametrize("on_gpu", [False, True])
+def test_every_operation_has_quick_rows(operation, on_gpu):
     parser = argparse.ArgumentParser()
     bench.add_arguments(parser)
     options = parser.parse_args(["--quick", "--op", operation])
-    assert list(bench._wanted_rows(options, on_gpu=False)) == [operation]
+    assert list(bench._wanted_rows(options, on_gpu)) == [operation]
 
 
 def test_filters_that_match_nothing_are_an_error(capsys):

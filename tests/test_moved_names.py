@@ -85,3 +85,21 @@ def test_a_name_that_is_gone(name):
 def test_names_that_jax_extend_still_has_cost_nothing():
     moved = [first for first, *others in compat.PLACES.values() if others]
     assert _without(moved) == (set(), [])
+
+
+def test_a_program_that_cannot_be_found_is_reported_once():
+    code = """
+        import warnings
+        import jax, numpy as np
+        from jax._src.interpreters import mlir
+        import jax_rocm_ext as jrx
+
+        function = mlir.lower_jaxpr_to_module
+        function.__code__ = function.__code__.replace(co_name="renamed")
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            print(jrx.det(2 * np.eye(4)), jrx.det(2 * np.eye(5)), len(caught), caught[0].message)
+    """
+    printed = output_of(code)
+    assert printed.startswith("16.0 32.0 1 ")
+    assert "lower_jaxpr_to_module" in printed

@@ -1,7 +1,6 @@
 """The records of the operations are whole, and all that the rest of the package knows of them."""
 
 import ast
-import dataclasses
 from pathlib import Path
 
 import pytest
@@ -22,9 +21,13 @@ def test_every_folder_is_listed():
 
 @pytest.mark.parametrize("operation", operations(), ids=lambda operation: operation.name)
 def test_every_part_loads(operation):
-    parts = (getattr(operation, field.name) for field in dataclasses.fields(operation))
-    assert all(part() for part in (*parts, operation.hook.install) if callable(part))
+    assert operation.routes()
+    assert operation.checks()
+    assert operation.benchmark().kinds
+    assert list(operation.samples()) == [each.name for each in operation.classes()]
     assert all(name.startswith(f"{operation.name}/") for name in operation.samples())
+    assert not operation.hook or callable(operation.hook.install())
+    assert not operation.harm or operation.harm().kinds
 
 
 def _imports(path):

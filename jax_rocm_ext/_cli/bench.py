@@ -79,7 +79,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _swept() -> list[str]:
-    return [name for name, table in TABLES.items() if table.draw_sweep]
+    return [name for name, table in TABLES.items() if table.is_swept_by_default]
 
 
 def _passes_filters(row: Any, table: Table | None, options: argparse.Namespace) -> bool:

@@ -41,10 +41,11 @@ class Operation:
 
     name: str
     primitives: Mapping[str, Label]  # by name: its own, and those of JAX that its hook lowers
-    hook: Hook
     routes: Callable[[], Sequence["Route[Any]"]]
-    classes: Callable[[], Sequence["ShapeClass[Any]"]]  # that `tune` decides
-    samples: Callable[[], Mapping[str, Sequence["Sample"]]]  # that it times, by class
     checks: Callable[[], Iterable["Check"]]  # of `selftest`
     benchmark: Callable[[], "Table"]
-    harm: Callable[[], "Search"]  # its share of `bench --op harm`
+    classes: Callable[[], Sequence["ShapeClass[Any]"]] = tuple  # that `tune` decides
+    samples: Callable[[], Mapping[str, Sequence["Sample"]]] = dict  # that it times, by class
+    # An operation that JAX does not have has neither of these.
+    hook: Hook | None = None
+    harm: Callable[[], "Search"] | None = None  # its share of `bench --op harm`

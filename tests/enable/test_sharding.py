@@ -13,7 +13,7 @@ import jax_rocm_ext as jrx
 
 from .programs import MARKS, assert_close, matrices, run, targets, upsample, whole_numbers
 
-pytestmark = MARKS
+pytestmark = [*MARKS, pytest.mark.skipif(jax.device_count() < 4, reason="needs four devices")]
 
 
 def _step(w, x, a, terms):

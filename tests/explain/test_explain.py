@@ -42,7 +42,7 @@ def test_table():
 
     explanation = jrx.explain(function, struct(7, 5, 4, 4), struct(512, 128))
     assert str(explanation).splitlines() == [
-        "On cpu:",
+        f"On {routes.platform()}:",
         "operation     shape         dtype    count  route   reason",
         "slogdet       [7, 5, 4, 4]  float32  1      kernel  one pass over memory, and no call for "
         "each matrix",
@@ -178,6 +178,9 @@ def test_reasons(function, operands, name, reason):
 @pytest.mark.usefixtures("without_gpu_modules")
 @pytest.mark.parametrize("platform", ["rocm", "cuda"])
 def test_a_gpu_that_is_elsewhere(platform):
+    if backends.jax_runs_on(platform):
+        pytest.skip("this GPU is here")
+
     def function(small, large, terms, x, w):
         dense = lax.conv(x, x, (1,), "SAME")
         return *map(jnp.linalg.inv, (small, large)), terms.sum(), upsample(x, w), dense

@@ -18,19 +18,20 @@ add_compile_definitions(JRX_ISA=fuzzed JRX_ISA_NAME="fuzzed" _GLIBCXX_ASSERTIONS
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Werror -gline-tables-only ${SANITIZE})
 
 # The inner loops of one instruction set. They are checked, but do not guide the search.
-add_library(loops OBJECT "${csrc}/cpu/instruction_set.cc" "${csrc}/cpu/sum/simd.cc"
-            "${csrc}/cpu/conv/simd.cc")
+file(GLOB loop_sources CONFIGURE_DEPENDS "${csrc}/cpu/instruction_set.cc" "${csrc}/cpu/*/simd.cc")
+list(FILTER loop_sources EXCLUDE REGEX "/det/simd")  # too long to compile; devices.cc has a stand-in
+add_library(loops OBJECT ${loop_sources})
 target_compile_options(loops PRIVATE -O1 "SHELL:-mllvm -unroll-count=1" -Wno-pass-failed)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   target_compile_options(loops PRIVATE -mavx2 -mfma)
 endif()
 
 # The GPU's kernels never run, so they are not worth optimising.
-set(launchers "${csrc}/gpu/sum/launch.hip" "${csrc}/gpu/conv/launch.hip")
+file(GLOB launchers CONFIGURE_DEPENDS "${csrc}/gpu/*/launch.hip")
 set_source_files_properties(${launchers} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "-O0;-xc++")
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc "${csrc}/ffi/*.cc" "${csrc}/plan/*.cc"
-     "${csrc}/cpu/conv/*.cc")
+     "${csrc}/cpu/*/*.cc")
 list(FILTER sources EXCLUDE REGEX "(_module|/simd)\\.cc$")
 add_executable(fuzz ${sources} ${launchers} "${csrc}/cpu/dispatch.cc" "${csrc}/cpu/parallel.cc"
                "${csrc}/cpu/workspace.cc")

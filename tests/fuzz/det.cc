@@ -64,7 +64,7 @@ void fuzz_det(Input& input) {
   const Results results(input, arrays, type, shape);
   arrays.place();
   jrx::DetProblem p;
-  if (!arrays.judge(DetTarget::decode(p, matrices.buffer(), results.list(), results.names),
+  if (!arrays.judge(jrx::DetTarget::decode(p, matrices.buffer(), results.list(), results.names),
                     n <= 32768)) {
     return;
   }
@@ -89,7 +89,7 @@ void fuzz_interleaved_det(Input& input) {
   const Array& det = arrays.add_result(type, {groups, width});
   arrays.place();
   jrx::DetProblem p;
-  const jrx::Status status = InterleavedDetTarget::decode(p, matrices.buffer(), det.buffer());
+  const jrx::Status status = jrx::InterleavedDetTarget::decode(p, matrices.buffer(), det.buffer());
   if (!arrays.judge(status, n == 2 || n == 3)) return;
   ++dets.accepted;
 

@@ -39,3 +39,14 @@ def test_each_equation_is_read_once(monkeypatch):
     assert traced.lower().as_text().count("@jax_rocm_ext_conv") == 40
     assert len(signatures) == 1
     assert len(traced.jaxpr.eqns) <= len(equations) < 2 * len(traced.jaxpr.eqns)
+
+
+@pytest.mark.parametrize(("depth", "is_stored"), [(8, True), (1, False)])
+def test_a_mapped_operand_is_known_by_what_makes_it(depth, is_stored):
+    mesh = jax.make_mesh((4,), ("x",), (AxisType.Auto,), devices=jax.devices("cpu"))
+    total = jax.shard_map(
+        lambda v: jrx.sum(v, 0), mesh=mesh, in_specs=P(None, "x"), out_specs=P("x")
+    )
+    factors = (jax.ShapeDtypeStruct(shape, np.float32) for shape in ((512, depth), (depth, 512)))
+    traced = jax.jit(lambda x, w: total(x @ w)).trace(*factors)
+    assert ("@jax_rocm_ext_sum" in traced.lower(lowering_platforms=("cpu",)).as_text()) == is_stored

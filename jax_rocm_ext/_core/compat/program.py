@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax.sharding import NamedSharding
 
+from jax_rocm_ext._core import compat, fallback
+
 Shape = tuple[Any, ...]
 
 _LOOPS = frozenset({"scan", "while"})
@@ -46,11 +48,16 @@ def current() -> Program | None:
     while frame is not None and frame.f_code.co_name != "lower_jaxpr_to_module":
         frame = frame.f_back
     jaxpr = _opened(frame.f_locals.get("jaxpr")) if frame else None
-    if jaxpr is not None and jaxpr not in _programs:
+    if jaxpr is None:
+        name = "lower_jaxpr_to_module"
+        cause = compat.MovedError(f"there is no jaxpr in a frame of {name}", name=name)
+        fallback.warn("calls over automatic mesh axes", cause)
+        return None
+    if jaxpr not in _programs:
         program = Program(collections.defaultdict(set), {}, collections.defaultdict(set))
         _read(jaxpr, program, dict.fromkeys(jaxpr.invars, ""), False, set())
         _programs[jaxpr] = program
-    return None if jaxpr is None else _programs[jaxpr]
+    return _programs[jaxpr]
 
 
 def uses_of(aval: Any) -> set[Use]:
@@ -79,10 +86,7 @@ def _read(
         program.shardings.update(dict.fromkeys(_shardings(eqn)))
         for operand in eqn.invars if name == "shard_map" else ():
             program.mapped[getattr(operand.aval, "shape", ())].add(_maker(operand, makers))
-        is_view = name in ("reshape", "sharding_constraint")
-        makers.update(
-            dict.fromkeys(eqn.outvars, _maker(eqn.invars[0], makers) if is_view else name)
-        )
+        makers.update(dict.fromkeys(eqn.outvars, _maker_of_results(eqn, makers)))
 
         is_inside = in_loop or name in _LOOPS
         for body in (_opened(each) for value in eqn.params.values() for each in _each(value)):
@@ -92,6 +96,16 @@ def _read(
 
 def _maker(atom: Any, makers: dict[Any, str]) -> str:
     return "literal" if hasattr(atom, "val") else makers.get(atom, "unknown")
+
+
+def _maker_of_results(eqn: Any, makers: dict[Any, str]) -> str:
+    name = eqn.primitive.name
+    if name in ("reshape", "sharding_constraint"):
+        return _maker(eqn.invars[0], makers)
+    if name == "dot_general":  # with nothing to contract it is an elementwise product
+        (contracted, _), _ = eqn.params["dimension_numbers"]
+        return name if any(eqn.invars[0].aval.shape[axis] != 1 for axis in contracted) else "mul"
+    return name
 
 
 def _shardings(eqn: Any) -> Iterator[tuple[Shape, NamedSharding]]:

@@ -126,6 +126,6 @@ class Table:
     filters: Sequence[Filter] = ()
     long_kinds: Sequence[str] = ()  # which `--quick` runs only if `--kind` names them
     first_calls: Sequence[FirstCall] = ()
-    # Of `new_figure(height, title)` and the results. Draws its sweep, or gives None if that did not
-    # run. `--sweep` alone runs the tables that have this.
+    is_swept_by_default: bool = False  # `--sweep` without `--op` runs it
+    # Of `new_figure(height, title)` and the results. Draws its sweep, or gives None if none ran.
     draw_sweep: Callable[[Callable[[float, str], Any], Mapping[Any, Result]], Any] | None = None

@@ -21,8 +21,8 @@ def enable(ops: str | Iterable[str] | None = None) -> None:
     operation that cannot be reached in this version of JAX stays stock, with a `FallbackWarning`.
 
     Args:
-        ops: Any of `"slogdet"`, `"det"`, `"inv"`, `"sum"` and `"conv"`; by default all of them.
-            The others are stock, whatever an earlier call enabled.
+        ops: Names such as `"slogdet"` or `"conv"`; by default all. The error for an unknown one
+            lists them. The others are stock, whatever an earlier call enabled.
     """
     with _lock, contextlib.ExitStack() as new:
         operations = new.enter_context(hooks.installed(_named(ops)))

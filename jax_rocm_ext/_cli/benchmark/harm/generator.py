@@ -14,7 +14,8 @@ from jax_rocm_ext._ops import operations
 # In multiply-adds: of a whole program, of a loop's body, and what a loop has steps enough for.
 _MOST_WORK, _MOST_IN_A_STEP, _WORK_OF_A_LOOP = 6e7, 2e6, 1e6
 
-KINDS = {kind: how for each in operations() for kind, how in each.harm().kinds.items()}
+SEARCHES = [operation.harm() for operation in operations() if operation.harm]
+KINDS = {kind: how for search in SEARCHES for kind, how in search.kinds.items()}
 
 
 def _with_producer(random: Random, drawn: Program, is_float: bool) -> Program:

@@ -12,7 +12,6 @@ from jax_rocm_ext._cli.benchmark.harm import generator, trial
 from jax_rocm_ext._cli.benchmark.harm.trial import Outcome
 from jax_rocm_ext._core.harness.programs import Program
 from jax_rocm_ext._core.harness.rows import LEVEL, Result
-from jax_rocm_ext._ops import operations
 
 _COUNT, _QUICK_COUNT = 2000, 100
 _LEAST_THREADS = 4
@@ -27,7 +26,7 @@ def widen_thread_pool() -> None:
 
 def programs(wanted: Sequence[str] | None, seed: int, quick: bool) -> Iterator[Program]:
     """`wanted` holds names, numbers, ranges of numbers, or the word "named" for all names."""
-    by_name = {program.name: program for each in operations() for program in each.harm().named()}
+    by_name = {program.name: program for each in generator.SEARCHES for program in each.named()}
     for word in wanted or ("named", f"1-{_QUICK_COUNT if quick else _COUNT}"):
         if numbers := re.fullmatch(r"(\d+)(?:-(\d+))?", word):
             first, last = int(numbers[1]), int(numbers[2] or numbers[1])

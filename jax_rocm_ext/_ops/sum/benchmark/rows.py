@@ -48,6 +48,7 @@ class Row:
     shape: Shape
     axes: Axes
     in_sweep: bool = False
+    in_short_list: bool = False
 
     def __str__(self) -> str:
         shape, axes = "x".join(map(str, self.shape)), ",".join(map(str, self.axes))
@@ -55,7 +56,7 @@ class Row:
 
     @property
     def is_headline(self) -> bool:
-        return self.kind == "sum" and (self.in_sweep or (self.shape, self.axes) in _MAIN[1::2])
+        return self.kind == "sum" and (self.in_sweep or self.in_short_list)
 
     @property
     def bytes_moved(self) -> int:
@@ -91,8 +92,10 @@ def _sweep(itemsize: int, on_gpu: bool) -> Iterator[tuple[Shape, Axes]]:
 def rows(on_gpu: bool, sweep: bool = False) -> Iterator[Row]:
     for dtype in DTYPES:
         itemsize = jnp.dtype(dtype).itemsize
-        for shape, axes in _table(itemsize, on_gpu):
-            yield from (Row(kind, dtype, shape, axes) for kind in KINDS)
+        for index, (shape, axes) in enumerate(_table(itemsize, on_gpu)):
+            yield from (
+                Row(kind, dtype, shape, axes, in_short_list=index % 2 == 1) for kind in KINDS
+            )
         for shape, axes in _sweep(itemsize, on_gpu) if sweep else ():
             yield from (Row(kind, dtype, shape, axes, in_sweep=True) for kind in KINDS)
 
@@ -145,5 +148,6 @@ TABLE = Table(
         _first_call("a small sum", 16, 4, 4),
         _first_call("a larger sum", 16, 64, 64, is_headline=True),
     ],
+    is_swept_by_default=True,
     draw_sweep=draw_sweep,
 )
