@@ -1,4 +1,4 @@
-"""The shardings that a program states.
+"""The shardings that a program states, as far as it has been lowered.
 
 Over automatic mesh axes an array's type has no sharding. The partitioner derives one later from
 these: the shardings of the program's arguments and results, and the constraints within it.
@@ -39,17 +39,20 @@ def of_value(value: ir.Value) -> Annotation | None:
     return None
 
 
-_of_modules: weakref.WeakKeyDictionary[ir.Module, list[Annotation]] = weakref.WeakKeyDictionary()
+# For each module, those within the program and those of its arguments and results.
+_known: weakref.WeakKeyDictionary[ir.Module, tuple[list[Annotation], list[Annotation]]]
+_known = weakref.WeakKeyDictionary()
 
 
 def of_program(module: ir.Module) -> list[Annotation] | None:
-    """Each distinct one that splits an array, in a fixed order. None if they cannot be found."""
-    if module not in _of_modules:
-        if (found := program.current()) is None:
-            return None
-        stated = [*itertools.starmap(_of_sharding, found.shardings), *_of_signature(module)]
-        _of_modules[module] = [each for each in stated if any(each.splits)]
-    return _of_modules[module]
+    """Each distinct one so far, in a fixed order. None if they cannot be found."""
+    if (found := program.current()) is None:
+        return None
+    if module not in _known:
+        within = list(itertools.starmap(_of_sharding, found.shardings))
+        _known[module] = within, [each for each in _of_signature(module) if any(each.splits)]
+    within, signature = _known[module]
+    return within[: program.shardings_so_far(found)] + signature
 
 
 def _of_signature(module: ir.Module) -> Iterator[Annotation]:

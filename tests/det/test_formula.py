@@ -117,3 +117,26 @@ def test_transpositions(stored, axes, is_read_in_place):
         det = compiled(a).block_until_ready()
     np.testing.assert_array_equal(det, np.linalg.det(a.transpose(axes).astype(float)).round())
     assert compiled.memory_analysis().temp_size_in_bytes < a.nbytes / 2
+
+
+@every_type_and_order
+def test_sparse_matrices_with_entries_of_unrelated_scales(route, dtype, n):
+    """Elimination may lose all their digits."""
+    rng, info = generator(dtype, n), np.finfo(dtype)
+    exponents = rng.integers(-info.maxexp // 2, info.maxexp // 2, (300, n, n))
+    a = matrices.ldexp(matrices.gaussian(rng, dtype, 300, n, n), exponents)
+    a = (a * (rng.random(a.shape) < 0.7)).astype(dtype)
+    rows = a.astype(np.clongdouble)
+    det = rows[:, 0, 0] * rows[:, 1, 1] - rows[:, 0, 1] * rows[:, 1, 0]
+    if n == 3:
+        det = (rows[:, 0] * np.cross(rows[:, 1], rows[:, 2])).sum(1)
+    in_range = (abs(det) > info.tiny / info.eps) & (abs(det) < info.max)
+    assert in_range.sum() > 100
+    assert (abs(det_of(a) - det) <= 64 * info.eps * abs(det))[in_range].all()
+
+
+@every_type_and_order
+def test_infinite_entries_give_what_the_formula_does(route, dtype, n):
+    a = [[1, -2], [np.inf, np.inf]] if n == 2 else [[2, 2, -1], [3, np.inf, 1], [1, -2, 1]]
+    (det,) = det_of(np.array([a], dtype))
+    assert not np.isfinite(det) if matrices.is_complex(dtype) else det == np.inf

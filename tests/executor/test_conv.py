@@ -341,4 +341,4 @@ def test_the_last_blocks_of_a_dense_result_past_2_to_the_31(inputs, outputs, gro
 def test_the_kernels_size_their_workspace(layer, dtype, expected):
     types = [jax.ShapeDtypeStruct(shape, dtype) for shape in layer.shapes]
     text = program.__wrapped__((layer,), "native").lower([types]).as_text()
-    assert sorted(map(int, re.findall(r"tensor<(\d+)xui8>", text))) == sorted(expected)
+    assert sorted(map(int, re.findall(r"custom_call.*tensor<(\d+)xui8>", text))) == sorted(expected)

@@ -1,8 +1,10 @@
 // `det` alone at orders 2 and 3, where pivots, norms and an exponent would be most of the work.
 // One matrix a lane, expanded along its top row with every cofactor right to a few ulps. That is
-// backward stable, and the few matrices that it leaves in doubt go to the register kernel.
+// backward stable, and the few matrices that it leaves in doubt go to the register kernel, or if
+// only the range is in doubt, to the formula in a more precise type.
 #pragma once
 
+#include "cpu/det/precise_formula.h"
 #include "cpu/det/registers.h"
 
 namespace jrx::cpu::JRX_ISA {
@@ -79,18 +81,24 @@ class FormulaKernel {
     }
   }
 
-  // Collects matrices for the register kernel, which then overwrites their results.
+  struct Verdict {
+    MaskOf<E> holds;
+    MaskOf<E> needs_elimination;  // or else the range was in doubt
+  };
+
+  // Collects matrices, and then overwrites their results.
   class Doubtful {
    public:
     explicit Doubtful(const DetProblem& problem) : dtype_(problem.dtype) {}
 
     template <class Source>
     __attribute__((noinline)) void add(Source source, T* dets, int64_t first, int count,
-                                       V is_doubtful) {
+                                       V is_doubtful, V is_extreme) {
       int size = size_;
       for (int lane = 0; lane < count; ++lane) {  // without a branch that the lanes would mislead
         copy_matrix(source, first + lane, matrices_[size]);
         results_[size] = dets + (first + lane) * kParts<E>;
+        is_extreme_[size] = is_extreme.raw[lane] != 0;
         size += static_cast<int>(is_doubtful.raw[lane]);
       }
       size_ = size;
@@ -103,7 +111,10 @@ class FormulaKernel {
       DetProblem problem{dtype_, size_, N, matrices_};
       problem.det = dets;
       RegisterKernel<E, N, false>::run(problem, kThisThread);
-      for (int i = 0; i < size_; ++i) __builtin_memcpy(results_[i], dets[i], kEntryBytes);
+      for (int i = 0; i < size_; ++i) {
+        if (is_extreme_[i]) try_precise_formula(dtype_, N, matrices_[i], dets[i]);
+        __builtin_memcpy(results_[i], dets[i], kEntryBytes);
+      }
       size_ = 0;
     }
 
@@ -114,19 +125,21 @@ class FormulaKernel {
     int size_ = 0;
     T matrices_[kCapacity][Tile::kReals];
     T* results_[kCapacity];
+    bool is_extreme_[kCapacity];
   };
 
   template <class Source>
   JRX_INLINE static void run_span(Source source, T* dets, int64_t count, Doubtful& doubtful) {
-    const auto finish = [&](const Matrix& a, int64_t first, int lanes)
-                            __attribute__((always_inline)) {
-                              E det;
-                              const MaskOf<E> holds = expand(a, det);
-                              store_pack(det, dets + first * kParts<E>, lanes);
-                              if (__builtin_expect(any(!holds), false)) {
-                                doubtful.add(source, dets, first, lanes, select(holds, V(0), V(1)));
-                              }
-                            };
+    const auto finish = [&](const Matrix& a, int64_t first,
+                            int lanes) __attribute__((always_inline)) {
+      E det;
+      const Verdict verdict = expand(a, det);
+      store_pack(det, dets + first * kParts<E>, lanes);
+      if (__builtin_expect(any(!verdict.holds), false)) {
+        doubtful.add(source, dets, first, lanes, select(verdict.holds, V(0), V(1)),
+                     select(verdict.needs_elimination, V(0), V(1)));
+      }
+    };
     Matrix a;
     int64_t first = 0;
     for (; first + kLanes<E> <= count; first += kLanes<E>) {
@@ -142,8 +155,8 @@ class FormulaKernel {
     finish(a, first, static_cast<int>(count - first));
   }
 
-  // Returns the lanes whose `det` stands. An overflow, an infinity or a NaN fails every comparison.
-  JRX_INLINE static MaskOf<E> expand(const Matrix& a, E& det) {
+  // An overflow, an infinity or a NaN fails every comparison.
+  JRX_INLINE static Verdict expand(const Matrix& a, E& det) {
     constexpr int kDigits = Format<T>::kMantissaBits + 1;
     constexpr T kLargestWhole = static_cast<T>(uint64_t{1} << kDigits);
 
@@ -155,7 +168,7 @@ class FormulaKernel {
 
     if constexpr (N == 2) {
       det = determinant_2x2(a(0, 0), a(0, 1), a(1, 0), a(1, 1));
-      return magnitude(det) > least;
+      return {magnitude(det) > least, magnitude(det) == V(0)};
     } else {
       det = E(0);
       V terms(0);
@@ -167,10 +180,13 @@ class FormulaKernel {
         terms = multiply_add(magnitude(a(0, j)), magnitude(negated), terms);
       }
       // Where the terms cancel, elimination finds equal rows. Small whole numbers must stay exact.
-      const MaskOf<E> is_clear = magnitude(det) > multiply_add(terms, V(T(0x1p-10)), least);
-      const MaskOf<E> may_round = terms >= V(kLargestWhole);
-      if (__builtin_expect(!any(may_round), true)) return is_clear;
-      return is_clear && !(may_round && is_integer(a(0, 0)) && squares <= V(3 * kLargestWhole));
+      const V size = magnitude(det), noise = terms * V(T(0x1p-10));
+      Verdict verdict{size > noise + least, size - noise <= V(0)};
+      if (const MaskOf<E> large = terms >= V(kLargestWhole); __builtin_expect(any(large), false)) {
+        const MaskOf<E> rounds = large && is_integer(a(0, 0)) && squares <= V(3 * kLargestWhole);
+        verdict = {verdict.holds && !rounds, verdict.needs_elimination || rounds};
+      }
+      return verdict;
     }
   }
 

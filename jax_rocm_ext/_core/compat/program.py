@@ -19,6 +19,8 @@ from jax_rocm_ext._core import compat, fallback
 Shape = tuple[Any, ...]
 
 _LOOPS = frozenset({"scan", "while"})
+_INLINED = frozenset({"checkpoint", "cond", "remat2"})  # whose bodies read the operands themselves
+_VIEWS = frozenset({"device_put", "reshape", "reshard", "sharding_constraint", "stop_gradient"})
 # The parameters that state shardings, and whether they are those of the results.
 _STATING = {"sharding": True, "devices": True, "in_shardings": False, "out_shardings": True}
 
@@ -36,6 +38,7 @@ class Program:
     uses: dict[tuple[Shape, np.dtype], set[Use]]
     # Each distinct sharding that is stated within it, with the shape of its array.
     shardings: dict[tuple[Shape, NamedSharding], None]
+    stated_before: dict[int, int]  # how many of those precede an equation, by its `id`
     # The primitives that make the operands of its `shard_map`s. The program's arguments have "".
     mapped: dict[Shape, set[str]]
 
@@ -43,21 +46,33 @@ class Program:
 _programs: weakref.WeakKeyDictionary[Any, Program] = weakref.WeakKeyDictionary()
 
 
-def current() -> Program | None:
+def _on_stack(function: str, variable: str) -> Iterator[Any]:
+    """Its value in each call that is in progress, the innermost first."""
     frame = inspect.currentframe()
-    while frame is not None and frame.f_code.co_name != "lower_jaxpr_to_module":
+    while frame is not None:
+        if frame.f_code.co_name == function:
+            yield frame.f_locals.get(variable)
         frame = frame.f_back
-    jaxpr = _opened(frame.f_locals.get("jaxpr")) if frame else None
+
+
+def current() -> Program | None:
+    jaxpr = _opened(next(_on_stack("lower_jaxpr_to_module", "jaxpr"), None))
     if jaxpr is None:
         name = "lower_jaxpr_to_module"
         cause = compat.MovedError(f"there is no jaxpr in a frame of {name}", name=name)
         fallback.warn("calls over automatic mesh axes", cause)
         return None
     if jaxpr not in _programs:
-        program = Program(collections.defaultdict(set), {}, collections.defaultdict(set))
+        program = Program(collections.defaultdict(set), {}, {}, collections.defaultdict(set))
         _read(jaxpr, program, dict.fromkeys(jaxpr.invars, ""), False, set())
         _programs[jaxpr] = program
     return _programs[jaxpr]
+
+
+def shardings_so_far(program: Program) -> int:
+    """How many of the program's shardings precede the equation that is being lowered."""
+    counts = map(program.stated_before.get, map(id, _on_stack("jaxpr_subcomp", "eqn")))
+    return next((count for count in counts if count is not None), len(program.shardings))
 
 
 def uses_of(aval: Any) -> set[Use]:
@@ -66,8 +81,9 @@ def uses_of(aval: Any) -> set[Use]:
 
 
 def _opened(value: Any) -> Any:
-    jaxpr = getattr(value, "jaxpr", value)
-    return jaxpr if hasattr(jaxpr, "eqns") else None
+    """A parameter may be a user's own object, so only its type is asked."""
+    is_jaxpr = type(value).__name__ in ("Jaxpr", "ClosedJaxpr")
+    return getattr(value, "jaxpr", value) if is_jaxpr else None
 
 
 def _each(value: Any) -> tuple[Any, ...]:
@@ -83,29 +99,33 @@ def _read(
         if len(eqn.invars) == 1 and getattr(aval := eqn.invars[0].aval, "ndim", 0) >= 2:
             ranks = tuple(getattr(result.aval, "ndim", 0) for result in eqn.outvars)
             program.uses[aval.shape, aval.dtype].add(Use(name, ranks, in_loop))
+        program.stated_before.setdefault(id(eqn), len(program.shardings))
         program.shardings.update(dict.fromkeys(_shardings(eqn)))
         for operand in eqn.invars if name == "shard_map" else ():
             program.mapped[getattr(operand.aval, "shape", ())].add(_maker(operand, makers))
-        makers.update(dict.fromkeys(eqn.outvars, _maker_of_results(eqn, makers)))
+        makers.update(_makers_of_results(eqn, makers))
 
         is_inside = in_loop or name in _LOOPS
         for body in (_opened(each) for value in eqn.params.values() for each in _each(value)):
             if body is not None and (body, is_inside) not in seen:
-                _read(body, program, {}, is_inside, seen)
+                passed = zip(
+                    body.invars[::-1], eqn.invars[::-1] if name in _INLINED else (), strict=False
+                )
+                _read(body, program, {var: _maker(x, makers) for var, x in passed}, is_inside, seen)
 
 
 def _maker(atom: Any, makers: dict[Any, str]) -> str:
     return "literal" if hasattr(atom, "val") else makers.get(atom, "unknown")
 
 
-def _maker_of_results(eqn: Any, makers: dict[Any, str]) -> str:
+def _makers_of_results(eqn: Any, makers: dict[Any, str]) -> dict[Any, str]:
     name = eqn.primitive.name
-    if name in ("reshape", "sharding_constraint"):
-        return _maker(eqn.invars[0], makers)
+    if name in _VIEWS:
+        return {var: _maker(x, makers) for var, x in zip(eqn.outvars, eqn.invars, strict=False)}
     if name == "dot_general":  # with nothing to contract it is an elementwise product
         (contracted, _), _ = eqn.params["dimension_numbers"]
-        return name if any(eqn.invars[0].aval.shape[axis] != 1 for axis in contracted) else "mul"
-    return name
+        name = name if any(eqn.invars[0].aval.shape[axis] != 1 for axis in contracted) else "mul"
+    return dict.fromkeys(eqn.outvars, "scatter" if name.startswith("scatter") else name)
 
 
 def _shardings(eqn: Any) -> Iterator[tuple[Shape, NamedSharding]]:
