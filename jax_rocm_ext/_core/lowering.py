@@ -79,7 +79,8 @@ def call_kernel_with_workspace(
     The first `piece_rank` of the batch axes count pieces, each of which may lie on its own device.
     """
     types = [(x.shape, x.dtype) for x in operands] + [result_type]
-    of_piece = [(np.dtype(dtype).name, shape[piece_rank:]) for shape, dtype in types]
+    one = (1,) * piece_rank
+    of_piece = [(np.dtype(dtype).name, one + shape[piece_rank:]) for shape, dtype in types]
     size = _workspace_bytes(platform, target, of_piece, attributes)
     batch = result_type[0][:batch_rank]
     workspace = (*batch, -(-size // math.prod(batch[piece_rank:]))), np.uint8

@@ -1,8 +1,11 @@
 """What only the executor can see of the sum kernels: traffic, grids, alignment and thread order."""
 
+import re
+
 import jax
 import numpy as np
 import pytest
+from jax.sharding import AxisType, NamedSharding, PartitionSpec
 from sum.terms import assert_same, exact, total
 
 import jax_rocm_ext as jrx
@@ -64,3 +67,11 @@ def test_buffers_need_no_vector_alignment(dtype, shape, axes):
     """Eight bytes is what the workspace asks for."""
     a = exact(shape, dtype)
     assert_same(run(a, axes, misalignment=8)[0], total(a, axes))
+
+
+@pytest.mark.parametrize(("devices", "expected"), [(1, "4096"), (4, "4x1024")])
+def test_each_piece_gets_a_workspace_of_one_part_for_64_terms(devices, expected):
+    mesh = jax.make_mesh((devices,), ("x",), (AxisType.Auto,))
+    a = jax.ShapeDtypeStruct((8, 8192), "float32", sharding=NamedSharding(mesh, PartitionSpec("x")))
+    text = jax.jit(lambda a: jrx.sum(a, 1, implementation="native")).lower(a).as_text()
+    assert re.findall(r"custom_call.*tensor<(\w+)xui8>", text) == [expected]
