@@ -28,6 +28,7 @@ class TermAdder {
         row_stride_(plan.row_stride),
         tile_(tile),
         padded_(padded),
+        is_one_run_(plan.rows == 1 && plan.steps >= kLeafTerms),
         // Where the terms of the next leaf lie, or else the next tile.
         ahead_(plan.steps > 1           ? larger(kLeafTerms * tile.width, int(4096 / sizeof(In)))
                : plan.rows > kLeafTerms ? kLeafTerms * plan.row_stride
@@ -79,6 +80,7 @@ class TermAdder {
     alignas(64) static constexpr In kZeros[kLineCapacity] = {};
     const int width = tile_.width;
     const int64_t ahead = ahead_;
+    const bool is_one_run = is_one_run_;
     const In* terms[kCount];
     JRX_UNROLL
     for (int t = 0; t < kCount; ++t) terms[t] = t < count ? next_term(t) : kZeros;
@@ -87,9 +89,15 @@ class TermAdder {
     // The last vector overlaps the one before.
     for (int i = 0; i < width; i += kSums<A>) {
       const int at = smaller(i, width - kSums<A>);
-      JRX_UNROLL
-      for (int t = 0; t < kCount; ++t) {
-        if (kCount > 1) __builtin_prefetch(terms[t] + i + ahead);
+      if (kCount > 1 && is_one_run) {
+        // Memory delivers one stream a quarter faster than eight that lie side by side.
+        JRX_UNROLL
+        for (int t = 0; t < kCount; ++t) {
+          __builtin_prefetch(terms[0] + ahead + kCount * i + t * kSums<A>);
+        }
+      } else if (kCount > 1) {
+        JRX_UNROLL
+        for (int t = 0; t < kCount; ++t) __builtin_prefetch(terms[t] + ahead + i);
       }
       store_vector(pairwise<0, kCount>(terms, at), line + at);
     }
@@ -116,6 +124,7 @@ class TermAdder {
   const int64_t row_stride_;
   const SumTile& tile_;
   In* const padded_;
+  const bool is_one_run_;
   const int64_t ahead_;
 };
 

@@ -92,10 +92,11 @@ ROUTES: tuple[Route[Call], ...] = (
     ),
     Route(
         "xla-cpu",
-        f"On a CPU: {xla_cpu.LARGE_BYTES >> 20} MiB of real floats or more, in rows of over "
-        f"{xla_cpu.SHORT_ROW} terms; from jax 0.11, less with {xla_cpu.MANY_RESULTS} results side "
-        f"by side; other types along axes of up to {xla_cpu.WINDOW}; narrow integers in rows of "
-        f"under {xla_cpu.LONG_ROW_OF_BYTES} bytes; and columns of integers that are not widened",
+        f"On a CPU: {xla_cpu.LARGE_BYTES >> 20} MiB or more of real floats but float16, in rows of "
+        f"{xla_cpu.LONG_ROW} terms or more; from jax 0.11, smaller arrays of real floats with "
+        f"{xla_cpu.MANY_RESULTS} results side by side; other types along axes of up to "
+        f"{xla_cpu.WINDOW}; narrow integers in rows of under {xla_cpu.LONG_ROW_OF_BYTES} bytes; "
+        "and columns of integers that are not widened",
         "XLA is as fast as the kernel for this class",
         lambda call: _on_cpu(call) and xla_cpu.keeps_up(call),
         plain.reduce,

@@ -14,8 +14,8 @@ from jax_rocm_ext._ops.sum.call import Call
 WINDOW = 32
 # With so few terms, and so few results side by side, the library's vectors are nearly empty.
 FEW_TERMS, NARROW = 4, 4
-# Its threads start late, but from this size they read rows that are not short at full speed.
-LARGE_BYTES, SHORT_ROW = 1 << 21, 16
+# Its threads start late, but from this size they read long rows at full speed, but for float16.
+LARGE_BYTES, LONG_ROW = 1 << 21, 1024
 # The kernel needs so many bytes in a row to repay adding up its lanes.
 LONG_ROW_OF_BYTES = 256
 # With more bytes of results side by side, the library of jax 0.10 is ten times slower.
@@ -52,14 +52,15 @@ def fuses_the_dot(call: Call) -> bool:
 
 def keeps_up(call: Call) -> bool:
     """With the kernel, on an operand that is in memory."""
-    is_rows = len(call.groups) == call.inner == 1
     if _is_real(call):
         if call.size * call.operand_dtype.itemsize >= LARGE_BYTES:
-            return is_rows and call.terms > SHORT_ROW
+            has_long_rows = call.inner == 1 and call.terms_in(call.groups[-1]) >= LONG_ROW
+            return has_long_rows and call.operand_dtype != "float16"
         return call.inner >= MANY_RESULTS and not _IS_OLD
     if all(call.shape[axis] <= WINDOW for axis in call.axes):
         return True
     if _is_widened(call):
+        is_rows = len(call.groups) == call.inner == 1
         return is_rows and call.terms * call.operand_dtype.itemsize < LONG_ROW_OF_BYTES
     return call.is_integer and call.inner > 1
 
