@@ -15,7 +15,7 @@ from jax import Array
 from jax.core import ShapedArray
 from jax.interpreters import batching, mlir, partial_eval
 
-from jax_rocm_ext._core import lowering
+from jax_rocm_ext._core import compat, lowering
 from jax_rocm_ext._core.compat import Primitive
 
 # A result's shape after the batch axes, and its dtype, given the types of the operands.
@@ -57,7 +57,7 @@ class Signature:
                 raise ValueError(
                     f"`{name}` must not be unreduced, got {spec}; use jax.sharding.reshard first"
                 )
-            if any(axis is not None for axis in spec.partitions[-2:]):
+            if any(axis is not None for axis in compat.entries(spec)[-2:]):
                 raise ValueError(
                     f"the last two axes of `{name}` must not be sharded, got {spec}; "
                     "use jax.sharding.reshard to shard the batch axes only"
@@ -70,7 +70,7 @@ class Signature:
         self.check(operands, outputs)
         first = operands[0]
         batch = jnp.broadcast_shapes(*(x.shape[:-2] for x in operands))
-        by_axis = zip(*(x.sharding.spec.partitions[:-2] for x in operands), strict=True)
+        by_axis = zip(*(compat.entries(x.sharding.spec)[:-2] for x in operands), strict=True)
         placed = tuple(next((x for x in each if x is not None), None) for each in by_axis)
 
         def result(shape: tuple[int, ...], dtype: Any) -> ShapedArray:

@@ -27,10 +27,13 @@ PLACES: dict[str, tuple[str, ...]] = {
         name: (f"jaxlib.mlir.dialects.{name}", f"jax.extend.mlir.dialects.{name}")
         for name in ("sdy", "stablehlo")
     },
+    "auto_insert_reshard": (
+        "jax._src.core:auto_insert_reshard",
+        "jax._src.core:standard_insert_pvary",  # until jax 0.10.0
+    ),
     **{
         place.partition(":")[2]: (place,)
         for place in (
-            "jax._src.core:auto_insert_reshard",
             "jax._src.core:pvary_p",
             "jax._src.interpreters.mlir:lower_per_platform",
             "jax._src.lax.lax:canonicalize_precision",
@@ -127,17 +130,24 @@ def scan_operand_counts(params: dict[str, Any]) -> tuple[int, int]:
     return len(invariants), len(carries)
 
 
+def entries(spec: Any) -> tuple[Any, ...]:
+    """Of a PartitionSpec. From jax 0.10.2, one with a pending reduction refuses to be iterated."""
+    return spec.partitions if hasattr(spec, "partitions") else tuple(spec)
+
+
 def mesh_axes(spec: Any, axis: int) -> tuple[Any, ...]:
     """The names of the mesh axes over which a PartitionSpec divides one axis of an array."""
-    names = spec.partitions[axis] if axis < len(spec) else None
+    names = entries(spec)[axis] if axis < len(spec) else None
     return () if names is None else names if isinstance(names, tuple) else (names,)
 
 
 def varying_axes(aval: Any) -> tuple[Any, ...]:
     """The axes of a `shard_map` along which a value differs between devices, in their order."""
-    return tuple(name for name in aval.sharding.mesh.axis_names if name in aval.mat.varying)
+    varying = aval.mat.varying if hasattr(aval, "mat") else aval.vma  # the second until jax 0.9
+    return tuple(name for name in aval.sharding.mesh.axis_names if name in varying)
 
 
 def has_pending_reduction(aval: Any) -> bool:
     """Whether an array or its cotangent is a sum over devices that has yet to be taken."""
-    return any(kind.unreduced or kind.reduced for kind in (aval.mat, aval.sharding.spec))
+    spec = aval.sharding.spec
+    return any(kind.unreduced or kind.reduced for kind in (spec, getattr(aval, "mat", spec)))

@@ -136,5 +136,5 @@ def _shardings(eqn: Any) -> Iterator[tuple[Shape, NamedSharding]]:
         specs = (NamedSharding(eqn.params["mesh"], spec) for spec in eqn.params["out_specs"])
         stated += zip(eqn.outvars, specs, strict=True)
     for var, sharding in stated:
-        if isinstance(sharding, NamedSharding) and any(sharding.spec.partitions):
+        if isinstance(sharding, NamedSharding) and any(compat.entries(sharding.spec)):
             yield var.aval.shape, sharding
