@@ -4,10 +4,14 @@ import ast
 import importlib
 import inspect
 
+import jax
 import pytest
+import routes
 from fresh_python import output_of
+from jax.sharding import AxisType
 
 import jax_rocm_ext as jrx
+from jax_rocm_ext._core import backends
 
 pytestmark = pytest.mark.no_kernel
 
@@ -117,6 +121,17 @@ def test_fallback_warns_once_and_native_raises(failure, reason):
     warning, error = output_of(code).splitlines()
     assert reason in warning
     assert reason in error
+
+
+def test_a_probe_tells_a_registered_target_from_one_that_is_not():
+    """Also in the middle of lowering a sharded program, which is when a back end loads."""
+    device, module = jax.devices()[0], backends.load(routes.platform()).module
+    with jax.set_mesh(jax.make_mesh((jax.device_count(),), ("x",), (AxisType.Explicit,))):
+        with routes.kernels_called() as calls:
+            backends.prove_registration(next(iter(module.targets)), device)
+        assert not calls
+        with pytest.raises(RuntimeError, match=r"has not accepted the kernels \(.*nonesuch"):
+            backends.prove_registration("nonesuch", device)
 
 
 def test_persistent_cache_serves_a_new_process(tmp_path):

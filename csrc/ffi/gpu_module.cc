@@ -45,7 +45,7 @@ void define_gpu_backend(nb::module_& module) {
 #endif
 #ifdef JRX_GPU_LATE_RUNTIME
   module.def("bind_runtime", &gpu::bind_hip_runtime, nb::arg("path"),
-             "Hands the kernels to a runtime that is already loaded. Returns a problem, or ''.");
+             "Launches through a runtime that is already loaded. Returns a problem, or ''.");
 #endif
 }
 

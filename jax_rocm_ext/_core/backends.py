@@ -8,10 +8,12 @@ import importlib
 import re
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import ModuleType
 
 import jax
+from jax.sharding import SingleDeviceSharding
 
 from jax_rocm_ext._core import cuda_driver, hip_runtime
 
@@ -47,19 +49,51 @@ def import_module(platform: str) -> ModuleType:
         ) from error
 
 
-def jax_runs_on(platform: str) -> bool:
+def local_devices(platform: str) -> list[jax.Device]:
     try:
-        return bool(jax.local_devices(backend=platform))
+        return jax.local_devices(backend=platform)
     except RuntimeError:
-        return False
+        return []
 
 
-def _connect(module: ModuleType, platform: str) -> None:
-    """Readies a GPU module for this machine's devices. Lowering alone needs none."""
-    if platform == "rocm" and jax_runs_on(platform):
-        hip_runtime.connect(module)
-    elif platform == "cuda" and jax_runs_on(platform):
+def jax_runs_on(platform: str) -> bool:
+    return bool(local_devices(platform))
+
+
+def _start_rocm(module: ModuleType, gpus: list[jax.Device]) -> None:
+    chosen = jax.config.values["jax_default_device"]
+    default = chosen if chosen in gpus else gpus[0]
+    hip_runtime.connect(module, [gpu.local_hardware_id for gpu in gpus], default.local_hardware_id)
+    _register(module, "rocm")
+    prove_registration(next(iter(module.targets)), default)
+
+
+def _start(module: ModuleType, platform: str) -> None:
+    """Readies a module for this machine's devices. Lowering alone needs none."""
+    if platform == "rocm" and (gpus := local_devices(platform)):
+        return _start_rocm(module, gpus)
+    if platform == "cuda" and jax_runs_on(platform):
         cuda_driver.check(module)
+    _register(module, platform)
+
+
+def prove_registration(target: str, device: jax.Device) -> None:
+    """Compiles a call, and never runs it.
+
+    jaxlib accepts a ROCm plugin of any version. One that refuses a handler may keep that to itself,
+    and fail only in the program that calls it.
+    """
+    operand = jax.ShapeDtypeStruct((1,), "float32", sharding=SingleDeviceSharding(device))
+    probe = jax.jit(jax.ffi.ffi_call(target, jax.ShapeDtypeStruct((1,), "float32")))
+    # A new thread has none of the meshes and traces of the program that is being lowered.
+    with ThreadPoolExecutor(1) as pool:
+        error = pool.submit(lambda: probe.lower(operand).compile()).exception()
+    if error:
+        said = str(error).partition("\n")[0]
+        raise RuntimeError(
+            f"JAX's plugin has not accepted the kernels ({said}); "
+            f"install the plugin for jax {jax.__version__}, as docs/install/rocm.md describes"
+        )
 
 
 def _jaxlib_ffi_version() -> tuple[int, ...]:
@@ -104,8 +138,7 @@ def _load(platform: str) -> Backend:
         return Backend(problem=f"jax_rocm_ext has no kernels for platform {platform!r}")
     try:
         module = import_module(platform)
-        _connect(module, platform)
-        _register(module, platform)
+        _start(module, platform)
     except (ImportError, OSError, RuntimeError) as error:
         return Backend(problem=str(error))
     return Backend(module)

@@ -5,7 +5,6 @@ import platform
 import re
 from pathlib import Path
 
-import jax
 from jax import Device
 
 from jax_rocm_ext._core import backends
@@ -19,7 +18,7 @@ def platform_of(device: Device) -> str:
 
 
 def first_of(platform: str) -> Device | None:
-    return jax.local_devices(backend=platform)[0] if backends.jax_runs_on(platform) else None
+    return next(iter(backends.local_devices(platform)), None)
 
 
 def model_of(device: Device) -> str:

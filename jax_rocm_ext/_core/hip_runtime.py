@@ -9,6 +9,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
+from typing import NamedTuple
 
 # The GPUs that run each generic target's code, from LLVM's AMDGPU back end.
 _GENERIC_TARGETS = {
@@ -24,20 +25,29 @@ _GENERIC_TARGETS = {
 # with the offset of gcnArchName.
 _PROPERTY_LAYOUTS = {"hipGetDevicePropertiesR0600": 1160, "hipGetDeviceProperties": 396}
 _PROPERTY_BYTES = 4096  # more than either
+_IS_INTEGRATED = 16  # hipDeviceAttributeIntegrated
 
 
-def connect(module: ModuleType) -> None:
-    """Hands the module's kernels to the runtime, or raises RuntimeError with the reason not to."""
+class Gpu(NamedTuple):
+    target: str  # such as gfx90a:sramecc+:xnack-
+    is_integrated: bool
+
+
+def connect(module: ModuleType, used: Sequence[int], default: int) -> None:
+    """Lets the module launch its kernels, or raises RuntimeError with the reason not to.
+
+    A lowering rule cannot know its device, so each GPU that JAX uses needs code. An integrated one
+    is excused unless it is the default. Both arguments number the GPUs as HIP does.
+    """
     path = find_runtime()
-    # Some runtimes abort the process when given code that does not cover every device.
-    for device in device_architectures(path):
-        if not has_code_for(device, module.architectures):
-            name = device.partition(":")[0]
+    for index, gpu in enumerate(visible_gpus(path)):
+        needs_code = index == default or (index in used and not gpu.is_integrated)
+        if needs_code and not has_code_for(gpu.target, module.architectures):
             raise RuntimeError(
-                f"this build has no code for the AMD GPU {device}, only for "
+                f"this build has no code for the AMD GPU {gpu.target}, only for "
                 f"{', '.join(module.architectures)}; build from source with "
-                f"JRX_ROCM_ARCHITECTURES={name} (see docs/building.md), or hide a GPU that you do "
-                "not use with HIP_VISIBLE_DEVICES"
+                f"JRX_ROCM_ARCHITECTURES={gpu.target.partition(':')[0]} (see docs/building.md), "
+                "or hide a GPU that you do not use with HIP_VISIBLE_DEVICES"
             )
     if problem := module.bind_runtime(path):
         raise RuntimeError(f"cannot use the HIP runtime: {problem}; check the ROCm installation")
@@ -47,7 +57,7 @@ def find_runtime() -> str:
     """The path of the libamdhip64 that JAX calls."""
     runtimes = _loaded_libraries("libamdhip64")
     if not runtimes:
-        raise RuntimeError("JAX has loaded no libamdhip64; install its ROCm plugin, jax[rocm]")
+        raise RuntimeError("JAX has loaded no libamdhip64; see docs/install/rocm.md for its plugin")
     if len(runtimes) == 1:
         return runtimes[0]
     # Another package brought its own. The plugin's calls go to the global scope or to its own
@@ -63,25 +73,28 @@ def find_runtime() -> str:
     return candidates[0]
 
 
-def device_architectures(path: str) -> list[str]:
-    """The target of each visible device, such as `gfx90a:sramecc+:xnack-`."""
+def visible_gpus(path: str) -> list[Gpu]:
     runtime = _open(path)
     getter = next((name for name in _PROPERTY_LAYOUTS if hasattr(runtime, name)), None)
-    if getter is None or not hasattr(runtime, "hipGetDeviceCount"):
+    queries = "hipGetDeviceCount", "hipDeviceGetAttribute"
+    if getter is None or not all(hasattr(runtime, name) for name in queries):
         raise RuntimeError(f"{path} cannot describe its devices; check the ROCm installation")
     count = ctypes.c_int()
     if runtime.hipGetDeviceCount(ctypes.byref(count)) != 0:
         return []
-    architectures = []
+    gpus = []
     for device in range(count.value):
-        properties = ctypes.create_string_buffer(_PROPERTY_BYTES)
-        if error := runtime[getter](properties, device):
+        properties, integrated = ctypes.create_string_buffer(_PROPERTY_BYTES), ctypes.c_int()
+        error = runtime[getter](properties, device) or runtime.hipDeviceGetAttribute(
+            ctypes.byref(integrated), _IS_INTEGRATED, device
+        )
+        if error:
             raise RuntimeError(
                 f"HIP cannot describe GPU {device} (error {error}); check it with rocminfo"
             )
         name = properties.raw[_PROPERTY_LAYOUTS[getter] :].partition(b"\0")[0]
-        architectures.append(name.decode(errors="replace"))
-    return architectures
+        gpus.append(Gpu(name.decode(errors="replace"), bool(integrated.value)))
+    return gpus
 
 
 def has_code_for(device: str, targets: Sequence[str]) -> bool:
@@ -106,6 +119,6 @@ def _open(path: str | None) -> ctypes.CDLL:
 
 
 def _launch_address(path: str | None) -> int | None:
-    """Where hipLaunchKernel is, as seen from a library or, for None, from the global scope."""
-    function = getattr(_open(path), "hipLaunchKernel", None)
+    """Where the function that launches is, seen from a library or, for None, the global scope."""
+    function = getattr(_open(path), "hipModuleLaunchKernel", None)
     return None if function is None else ctypes.cast(function, ctypes.c_void_p).value

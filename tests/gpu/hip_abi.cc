@@ -8,13 +8,14 @@
 
 static_assert(hipSuccess == 0);
 static_assert(hipErrorNoDevice == 100);
+static_assert(hipErrorInvalidImage == 200 && hipErrorNoBinaryForGpu == 209);
 static_assert(hipDeviceAttributeMaxGridDimX == 29);
 static_assert(hipDeviceAttributeMultiprocessorCount == 63);
 static_assert(hipDeviceAttributeMaxSharedMemoryPerBlock == 74);
 static_assert(sizeof(hipError_t) == 4 && sizeof(hipDeviceAttribute_t) == 4);
 static_assert(sizeof(hipStream_t) == sizeof(void*));
-static_assert(sizeof(dim3) == 12 && std::is_trivially_copyable_v<dim3>);
 
-// hip_runtime.py reads this struct.
+// hip_runtime.py has these.
+static_assert(hipDeviceAttributeIntegrated == 16);
 static_assert(offsetof(hipDeviceProp_t, gcnArchName) == (HIP_VERSION_MAJOR < 6 ? 396 : 1160));
 static_assert(sizeof(hipDeviceProp_t) <= 4096);

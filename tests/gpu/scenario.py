@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import NamedTuple
 
 import jax
@@ -54,18 +54,21 @@ def play(
     *,
     libraries: Sequence[str | Path] = (),
     global_libraries: Sequence[str | Path] = (),
-    jax_runs_on_it: bool = True,
+    jax_uses: Sequence[int] = (0,),
     calls: Sequence[Call] = (),
     **environment: str,
 ) -> Outcome:
-    """Opens the libraries as JAX's plugin would, loads the back end and calls its handler."""
+    """Opens the libraries as JAX's plugin would, loads the back end and calls its handler.
+
+    `jax_uses` numbers the GPUs that JAX has, the default first.
+    """
     package = Path(str(built_module(platform).__file__)).parent
     stream = folder / "stream.so"
     if calls:
         compile_library(stream, f"-I{jax.ffi.include_dir()}", MOCKS / "stream.cc")
     opened = [(path, os.RTLD_LOCAL) for path in libraries]
     opened += [(path, os.RTLD_GLOBAL) for path in global_libraries]
-    script = json.dumps([platform, opened, jax_runs_on_it, stream, calls], default=str)
+    script = json.dumps([platform, opened, jax_uses, stream, calls], default=str)
     report = folder / "outcome.json"
     environment |= {"JAX_PLATFORMS": "cpu", "JAX_ENABLE_X64": "1"}
     path = os.pathsep.join(map(str, (package.parent, Path(__file__).parents[1])))
@@ -95,11 +98,12 @@ def _error_of(call: Call) -> str:
 
 
 def _main(report: str, script: str) -> None:
-    platform, opened, jax_runs_on_it, stream, calls = json.loads(script)
+    platform, opened, jax_uses, stream, calls = json.loads(script)
     for path, mode in opened:
         ctypes.CDLL(path, mode)
-    if jax_runs_on_it:
-        backends.jax_runs_on = lambda platform: True
+    gpus = [SimpleNamespace(local_hardware_id=index) for index in jax_uses]
+    backends.local_devices = lambda platform: gpus
+    backends.prove_registration = lambda target, device: print("proved", target)
     problem = backends.load(platform).problem
     module = built_module(platform)
     if calls:

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
-from scenario import Call, mock_hip_runtime, play
+from scenario import Call, Outcome, mock_hip_runtime, play
 from toolchain import built_module, compile_library, llvm
 from tools import setting
 
@@ -36,7 +36,7 @@ def test_module_neither_needs_nor_exports_a_runtime(platform: str) -> None:
 
 
 def test_loads_for_lowering_without_a_runtime(tmp_path: Path) -> None:
-    outcome = play("rocm", tmp_path, jax_runs_on_it=False, calls=[SMALL])
+    outcome = play("rocm", tmp_path, jax_uses=(), calls=[SMALL])
     assert (outcome.problem, outcome.lds_bytes, outcome.runtimes) == ("", 65536, [])
     assert "no HIP runtime was loaded" in outcome.errors[0]
 
@@ -44,10 +44,9 @@ def test_loads_for_lowering_without_a_runtime(tmp_path: Path) -> None:
 def test_leaves_alone_a_runtime_that_jax_does_not_use(tmp_path: Path, gpu: str) -> None:
     runtime = mock_hip_runtime(tmp_path)
     outcome = play(
-        "rocm", tmp_path, global_libraries=[runtime], jax_runs_on_it=False, MOCK_GPUS=f"{gpu}=1024"
+        "rocm", tmp_path, global_libraries=[runtime], jax_uses=(), MOCK_GPUS=f"{gpu}=1024"
     )
-    assert (outcome.problem, outcome.lds_bytes) == ("", 65536)
-    assert "registered a binary" not in outcome.printed
+    assert (outcome.problem, outcome.lds_bytes, outcome.printed) == ("", 65536, [])
 
 
 def test_never_loads_a_runtime(tmp_path: Path) -> None:
@@ -84,17 +83,44 @@ def test_launches_through_a_runtime_of_either_abi(headers: str, tmp_path: Path, 
     )
     assert (outcome.problem, outcome.lds_bytes, outcome.errors) == ("", 32768, [""])
     assert len(outcome.launches) == 1
+    assert outcome.printed.count("proved jax_rocm_ext_det_v1") == 1
 
 
 @pytest.mark.parametrize("headers", ["JRX_ROCM_PATH", "JRX_TEST_HIP7_PATH"])
 def test_names_a_gpu_that_it_has_no_code_for(headers: str, tmp_path: Path, gpu: str) -> None:
     runtime = mock_hip_runtime(tmp_path, setting(headers))
     outcome = play(
-        "rocm", tmp_path, libraries=[runtime], MOCK_GPUS=f"{gpu}=65536 gfx803:xnack-=65536"
+        "rocm",
+        tmp_path,
+        libraries=[runtime],
+        jax_uses=(0, 1),
+        MOCK_GPUS=f"{gpu}=65536 gfx803:xnack-=65536",
     )
     assert "no code for the AMD GPU gfx803:xnack-" in outcome.problem
     assert "JRX_ROCM_ARCHITECTURES=gfx803 " in outcome.problem
-    assert "registered a binary" not in outcome.printed
+
+
+def _beside_an_integrated_gpu(folder: Path, gpu: str, card: int, **options) -> Outcome:
+    gpus = [f"{gpu if index == card else 'gfx803'}=65536" for index in range(2)]
+    machine = {"MOCK_GPUS": " ".join(gpus), "MOCK_INTEGRATED_GPU": str(1 - card)}
+    return play("rocm", folder, libraries=[mock_hip_runtime(folder)], **machine, **options)
+
+
+@pytest.mark.parametrize(("card", "jax_uses"), [(0, (0, 1)), (1, (1, 0)), (1, (1,))])
+def test_an_integrated_gpu_without_code_spares_the_card(card, jax_uses, tmp_path, gpu) -> None:
+    calls = [SMALL._replace(device=device) for device in (card, 1 - card, card)]
+    outcome = _beside_an_integrated_gpu(tmp_path, gpu, card, jax_uses=jax_uses, calls=calls)
+    first, on_integrated, last = outcome.errors
+    assert (outcome.problem, first, last, len(outcome.launches)) == ("", "", "", 2)
+    assert "JRX_ROCM_ARCHITECTURES" in on_integrated
+    assert [line for line in outcome.printed if "module" in line or "earlier error" in line] == [
+        f"loaded a module on GPU {card}"
+    ]
+
+
+def test_an_integrated_gpu_needs_code_if_programs_run_on_it(tmp_path: Path, gpu: str) -> None:
+    outcome = _beside_an_integrated_gpu(tmp_path, gpu, card=1, jax_uses=(0, 1))
+    assert "no code for the AMD GPU gfx803" in outcome.problem
 
 
 def test_picks_the_plugins_runtime_out_of_two(tmp_path: Path, gpu: str) -> None:
@@ -113,9 +139,9 @@ def test_does_not_guess_between_two_runtimes(tmp_path: Path) -> None:
 
 def test_reports_a_runtime_that_lacks_an_entry_point(tmp_path: Path, gpu: str) -> None:
     runtime = mock_hip_runtime(tmp_path)
-    runtime.write_bytes(runtime.read_bytes().replace(b"hipLaunchKernel", b"hipLaunchNobody"))
+    runtime.write_bytes(runtime.read_bytes().replace(b"hipModuleLoadData", b"hipModuleLoadNone"))
     outcome = play("rocm", tmp_path, libraries=[runtime], MOCK_GPUS=f"{gpu}=65536")
-    assert "has no hipLaunchKernel" in outcome.problem
+    assert "has no hipModuleLoadData" in outcome.problem
 
 
 @pytest.mark.parametrize(

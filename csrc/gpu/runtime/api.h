@@ -59,7 +59,11 @@ inline Status check(hipError_t error, const char* action) {
   if (error == hipSuccess) return {};
   // HIP 7 keeps a thread's error until it is read, and jaxlib would take it for its next kernel's.
   static_cast<void>(hipGetLastError());
-  return Status::internal(std::string(action) + " failed: " + hipGetErrorString(error));
+  const bool lacks_code = error == hipErrorNoBinaryForGpu || error == hipErrorInvalidImage;
+  return Status::internal(std::string(action) + " failed: " + hipGetErrorString(error) +
+                          (lacks_code ? "; use another GPU, or build jax_rocm_ext with this one's "
+                                        "target in JRX_ROCM_ARCHITECTURES"
+                                      : ""));
 }
 
 inline constexpr auto get_device = hipGetDevice;

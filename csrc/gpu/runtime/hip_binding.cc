@@ -1,8 +1,12 @@
 // The HIP entry points that the module uses, defined here so that it links no libamdhip64.
 //
 // The compiler's constructors register the kernels as the module loads, which may be on a machine
-// with no runtime. So registrations are written down, and replayed when a runtime is bound. Until
-// then there is no device. The linker keeps all of these symbols private to the module.
+// with no runtime. So registrations are only written down, and until a runtime is bound there is no
+// device. The linker keeps all of these symbols private to the module.
+//
+// A device loads a file's code when it first launches one of its kernels. Registering that code
+// with the runtime would offer it to every device in turn. That stops at the first one that has no
+// code, often an integrated GPU, and a launch on any later one then crashes.
 
 #include "gpu/runtime/hip_binding.h"
 
@@ -10,49 +14,39 @@
 #include <hip/hip_runtime_api.h>
 
 #include <atomic>
-#include <list>
+#include <map>
 #include <mutex>
-#include <vector>
-
-// The compiler's side of the runtime, which no header declares for host code.
-extern "C" {
-void** __hipRegisterFatBinary(const void* image);
-void __hipRegisterFunction(void** binary, const void* handle, char* device_function,
-                           const char* name, unsigned thread_limit, void*, void*, void*, void*,
-                           void*);
-}
+#include <utility>
 
 namespace {
 
 struct Runtime {
   void* library = nullptr;
-  decltype(&__hipRegisterFatBinary) register_binary = nullptr;
-  decltype(&__hipRegisterFunction) register_function = nullptr;
   decltype(&hipGetDevice) get_device = nullptr;
   decltype(&hipGetDeviceCount) get_device_count = nullptr;
   decltype(&hipDeviceGetAttribute) get_attribute = nullptr;
   decltype(&hipGetErrorString) get_error_string = nullptr;
   decltype(&hipGetLastError) get_last_error = nullptr;
-  decltype(&hipLaunchKernel) launch_kernel = nullptr;
+  decltype(&hipModuleLoadData) load_module = nullptr;
+  decltype(&hipModuleGetFunction) get_function = nullptr;
+  decltype(&hipModuleLaunchKernel) launch_kernel = nullptr;
+};
+
+// What the compiler emits for each source file.
+struct FatBinary {
+  unsigned magic, version;
+  const void* bundle;  // a code object for each target
 };
 
 struct Kernel {
-  const void* handle;
-  char* device_function;
+  const void* bundle;
   const char* name;
-  unsigned thread_limit;
 };
 
-// The device code of one source file.
-struct Binary {
-  const void* image;
-  std::vector<Kernel> kernels;
-};
-
-// Filled by other files' constructors, so it cannot be a plain global.
-std::list<Binary>& binaries() {
-  static std::list<Binary> list;
-  return list;
+// By the address of the host's stub. Filled by other files' constructors, so no plain global.
+std::map<const void*, Kernel>& kernels() {
+  static std::map<const void*, Kernel> all;
+  return all;
 }
 
 std::atomic<const Runtime*> bound = nullptr;
@@ -64,33 +58,44 @@ const char* find_entry_points(Runtime& runtime) {
     function = reinterpret_cast<std::decay_t<decltype(function)>>(dlsym(runtime.library, name));
     if (function == nullptr) missing = name;
   };
-  find(runtime.register_binary, "__hipRegisterFatBinary");
-  find(runtime.register_function, "__hipRegisterFunction");
   find(runtime.get_device, "hipGetDevice");
   find(runtime.get_device_count, "hipGetDeviceCount");
   find(runtime.get_attribute, "hipDeviceGetAttribute");
   find(runtime.get_error_string, "hipGetErrorString");
   find(runtime.get_last_error, "hipGetLastError");
-  find(runtime.launch_kernel, "hipLaunchKernel");
+  find(runtime.load_module, "hipModuleLoadData");
+  find(runtime.get_function, "hipModuleGetFunction");
+  find(runtime.launch_kernel, "hipModuleLaunchKernel");
   return missing;
-}
-
-bool register_kernels(const Runtime& runtime) {
-  for (const Binary& binary : binaries()) {
-    void** registered = runtime.register_binary(binary.image);
-    if (registered == nullptr) return false;
-    for (const Kernel& kernel : binary.kernels) {
-      runtime.register_function(registered, kernel.handle, kernel.device_function, kernel.name,
-                                kernel.thread_limit, nullptr, nullptr, nullptr, nullptr, nullptr);
-    }
-  }
-  return true;
 }
 
 template <class Function, class... Arguments>
 hipError_t forward(Function Runtime::* function, Arguments... arguments) {
   const Runtime* runtime = bound;
   return runtime ? (runtime->*function)(arguments...) : hipErrorNoDevice;
+}
+
+// The kernel as the current device has loaded it.
+hipError_t find_function(const void* stub, hipFunction_t& function) {
+  static std::mutex mutex;
+  static std::map<std::pair<int, const void*>, hipModule_t> modules;
+  static std::map<std::pair<int, const void*>, hipFunction_t> functions;
+
+  int device = 0;
+  if (const hipError_t error = hipGetDevice(&device)) return error;
+  const std::lock_guard lock(mutex);
+  if ((function = functions[{device, stub}])) return hipSuccess;
+
+  const Kernel& kernel = kernels().at(stub);
+  hipModule_t module = modules[{device, kernel.bundle}];
+  if (module == nullptr) {
+    if (const hipError_t error = forward(&Runtime::load_module, &module, kernel.bundle))
+      return error;
+    modules[{device, kernel.bundle}] = module;
+  }
+  const hipError_t error = forward(&Runtime::get_function, &function, module, kernel.name);
+  if (error == hipSuccess) functions[{device, stub}] = function;
+  return error;
 }
 
 }  // namespace
@@ -107,22 +112,17 @@ std::string jrx::gpu::bind_hip_runtime(const std::string& path) {
 
   runtime.library = library;
   if (const char* missing = find_entry_points(runtime)) return path + " has no " + missing;
-  if (!register_kernels(runtime)) return path + " refused the kernels";
   bound = &runtime;
   return {};
 }
 
 extern "C" {
 
-void** __hipRegisterFatBinary(const void* image) {
-  return reinterpret_cast<void**>(&binaries().emplace_back(Binary{image, {}}));
-}
+void** __hipRegisterFatBinary(void* binary) { return static_cast<void**>(binary); }
 
-void __hipRegisterFunction(void** binary, const void* handle, char* device_function,
-                           const char* name, unsigned thread_limit, void*, void*, void*, void*,
-                           void*) {
-  reinterpret_cast<Binary*>(binary)->kernels.push_back(
-      {handle, device_function, name, thread_limit});
+void __hipRegisterFunction(void** binary, const void* stub, char*, const char* name, unsigned,
+                           void*, void*, void*, void*, void*) {
+  kernels()[stub] = {reinterpret_cast<const FatBinary*>(binary)->bundle, name};
 }
 
 // Python never unloads a module, and at exit the runtime may be gone before this is called.
@@ -143,7 +143,11 @@ hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int
 
 hipError_t hipLaunchKernel(const void* kernel, dim3 blocks, dim3 threads, void** arguments,
                            size_t lds_bytes, hipStream_t stream) {
-  return forward(&Runtime::launch_kernel, kernel, blocks, threads, arguments, lds_bytes, stream);
+  hipFunction_t function = nullptr;
+  if (const hipError_t error = find_function(kernel, function)) return error;
+  return forward(&Runtime::launch_kernel, function, blocks.x, blocks.y, blocks.z, threads.x,
+                 threads.y, threads.z, static_cast<unsigned>(lds_bytes), stream, arguments,
+                 nullptr);
 }
 
 hipError_t hipGetLastError() { return forward(&Runtime::get_last_error); }

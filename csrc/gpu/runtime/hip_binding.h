@@ -5,8 +5,8 @@
 
 namespace jrx::gpu {
 
-// Registers the kernels with the libamdhip64 at `path`, which must be loaded already, and sends all
-// later calls there. Returns what went wrong, or nothing. A process binds to one runtime for good.
+// Sends all later calls to the libamdhip64 at `path`, which must be loaded already. Returns what
+// went wrong, or nothing. A process binds to one runtime for good.
 std::string bind_hip_runtime(const std::string& path);
 
 }  // namespace jrx::gpu

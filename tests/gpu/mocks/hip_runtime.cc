@@ -1,16 +1,18 @@
 // A libamdhip64 that runs nothing and prints each launch. The real headers decide its ABI.
 //
 // MOCK_GPUS lists its devices as "gfx942=65536 gfx950=163840": a target and the LDS of a block.
-// MOCK_CURRENT_GPU is the one in use. With MOCK_REFUSE set, every launch fails.
+// MOCK_CURRENT_GPU is the one in use, and MOCK_INTEGRATED_GPU the one that is integrated, if any.
+// With MOCK_REFUSE set, every launch fails.
 
 #include <hip/hip_runtime_api.h>
 
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <map>
+#include <list>
 #include <sstream>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -30,23 +32,61 @@ std::vector<Gpu> gpus() {
   return list;
 }
 
-std::map<const void*, const char*> kernel_names;
+int current_gpu() { return std::atoi(std::getenv("MOCK_CURRENT_GPU")); }
+
+// The entry of an offload bundle for one target, or nothing.
+std::string_view code_object(const char* bundle, const std::string& target) {
+  const std::string_view magic = "__CLANG_OFFLOAD_BUNDLE__";
+  if (std::string_view(bundle, magic.size()) != magic) return {};
+  const char* cursor = bundle + magic.size();
+  const auto number = [&] {
+    uint64_t value;
+    std::memcpy(&value, std::exchange(cursor, cursor + sizeof value), sizeof value);
+    return value;
+  };
+  for (uint64_t entries = number(); entries > 0; --entries) {
+    const uint64_t offset = number(), size = number(), length = number();
+    const std::string_view name(std::exchange(cursor, cursor + length), length);
+    if (name.substr(name.rfind("--") + 2) == target.substr(0, target.find(':'))) {
+      return {bundle + offset, size};
+    }
+  }
+  return {};
+}
 
 // As in HIP 7, a later call that succeeds does not clear it. All threads share this one.
 hipError_t last_error = hipSuccess;
 
 }  // namespace
 
+struct ihipModule_t {
+  int gpu;
+  std::string_view code;
+};
+
+struct ihipModuleSymbol_t {
+  int gpu;
+  const char* name;
+};
+
 extern "C" {
 
-void** __hipRegisterFatBinary(void** wrapper) {
-  const char magic[] = "__CLANG_OFFLOAD_BUNDLE__";
-  std::puts("registered a binary");
-  return std::memcmp(wrapper[1], magic, std::strlen(magic)) == 0 ? wrapper : nullptr;
+hipError_t hipModuleLoadData(hipModule_t* module, const void* image) {
+  static std::list<ihipModule_t> modules;
+  const auto code = code_object(static_cast<const char*>(image), gpus().at(current_gpu()).target);
+  if (code.empty()) return last_error = hipErrorInvalidImage;
+  std::printf("loaded a module on GPU %d\n", current_gpu());
+  *module = &modules.emplace_back(ihipModule_t{current_gpu(), code});
+  return hipSuccess;
 }
 
-void __hipRegisterFunction(void**, const void* handle, char*, const char* name) {
-  kernel_names[handle] = name;
+hipError_t hipModuleGetFunction(hipFunction_t* function, hipModule_t module, const char* name) {
+  static std::list<ihipModuleSymbol_t> functions;
+  if (module->code.find(name + std::string(".kd")) == std::string_view::npos) {
+    return last_error = hipErrorNotFound;
+  }
+  *function = &functions.emplace_back(ihipModuleSymbol_t{module->gpu, name});
+  return hipSuccess;
 }
 
 hipError_t hipGetDeviceCount(int* count) {
@@ -55,7 +95,7 @@ hipError_t hipGetDeviceCount(int* count) {
 }
 
 hipError_t hipGetDevice(int* device) {
-  *device = std::atoi(std::getenv("MOCK_CURRENT_GPU"));
+  *device = current_gpu();
   return hipSuccess;
 }
 
@@ -72,20 +112,24 @@ hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int
     *value = gpus().at(device).lds_bytes;
   } else if (attribute == hipDeviceAttributeMultiprocessorCount) {
     *value = 64;
+  } else if (attribute == hipDeviceAttributeIntegrated) {
+    const char* integrated = std::getenv("MOCK_INTEGRATED_GPU");
+    *value = integrated != nullptr && std::atoi(integrated) == device;
   } else {
     return hipErrorInvalidValue;
   }
   return hipSuccess;
 }
 
-hipError_t hipLaunchKernel(const void* kernel, dim3 blocks, dim3 threads, void**, size_t lds_bytes,
-                           hipStream_t stream) {
+hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned blocks, unsigned, unsigned,
+                                 unsigned threads, unsigned, unsigned, unsigned lds_bytes,
+                                 hipStream_t stream, void** arguments, void** extra) {
   if (last_error != hipSuccess) std::puts("met an earlier error");
-  if (kernel_names.count(kernel) == 0 || std::getenv("MOCK_REFUSE")) {
+  if (function->gpu != current_gpu() || !arguments || extra || std::getenv("MOCK_REFUSE")) {
     return last_error = hipErrorInvalidDeviceFunction;
   }
-  std::printf("launch kernel=%s blocks=%u threads=%u lds_bytes=%zu stream=%p\n",
-              kernel_names[kernel], blocks.x, threads.x, lds_bytes, static_cast<void*>(stream));
+  std::printf("launch kernel=%s blocks=%u threads=%u lds_bytes=%u stream=%p\n", function->name,
+              blocks, threads, lds_bytes, static_cast<void*>(stream));
   return hipSuccess;
 }
 

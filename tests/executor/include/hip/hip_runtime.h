@@ -27,7 +27,13 @@ struct dim3 {
 extern dim3 threadIdx, blockIdx, blockDim, gridDim;
 extern int warpSize;
 
-enum hipError_t { hipSuccess = 0, hipErrorInvalidValue = 1, hipErrorLaunchFailure = 719 };
+enum hipError_t {
+  hipSuccess = 0,
+  hipErrorInvalidValue = 1,
+  hipErrorInvalidImage = 200,
+  hipErrorNoBinaryForGpu = 209,
+  hipErrorLaunchFailure = 719,
+};
 enum hipDeviceAttribute_t {
   hipDeviceAttributeMaxGridDimX,
   hipDeviceAttributeMaxSharedMemoryPerBlock,
