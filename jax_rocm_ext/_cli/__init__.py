@@ -14,8 +14,8 @@ from jax_rocm_ext._core.stored import FileError
 _COMMANDS = {"info": info, "selftest": selftest, "bench": bench, "tune": tune}
 
 _STATUSES = (
-    "The exit status is 0 for success, 1 if a result is wrong or the device has no kernels, and 2 "
-    "if the command cannot run as asked."
+    "The exit status is 0 for success, 1 if a result is wrong, the device has no kernels or a "
+    "GPU plugin does not run, and 2 if the command cannot run as asked."
 )
 
 

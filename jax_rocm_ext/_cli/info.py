@@ -1,22 +1,23 @@
-"""Show the versions, the devices and the back ends, and why any of those is not active."""
+"""Show the versions, the devices and the back ends, whether they work, and what to run next."""
 
 import argparse
 import collections
 import os
+import textwrap
 from types import ModuleType
 
 import jax
 from jax import Device
 
-from jax_rocm_ext._cli import setting
+from jax_rocm_ext._cli import plugins, setting, verdict
 from jax_rocm_ext._cli.console import UserError
 from jax_rocm_ext._core import backends, devices, hip_runtime, stored, tuning
 from jax_rocm_ext._ops import class_names
 
 _REMEDIES = {
     "cpu": "add cpu to JAX_PLATFORMS",
-    "rocm": "on a machine with an AMD GPU, pip install 'jax_rocm_ext[rocm]'",
-    "cuda": "on a machine with an NVIDIA GPU, pip install 'jax_rocm_ext[cuda]'",
+    "rocm": "on a machine with an AMD GPU, follow docs/install/rocm.md",
+    "cuda": "on a machine with an NVIDIA GPU, pip install 'jax[cuda13]'",
 }
 
 
@@ -37,10 +38,13 @@ def _built_in(platform: str, module: ModuleType) -> dict[str, str]:
 def _hip_runtime() -> dict[str, str]:
     try:
         path = hip_runtime.find_runtime()
-        targets = ", ".join(hip_runtime.device_architectures(path)) or "none"
+        targets = ", ".join(
+            gpu.target + " (integrated)" * gpu.is_integrated
+            for gpu in hip_runtime.visible_gpus(path)
+        )
     except (OSError, RuntimeError) as error:
         return {"HIP runtime": f"not found: {error}"}
-    return {"HIP runtime": path, "GPU targets": targets}
+    return {"HIP runtime": path, "GPU targets": targets or "none"}
 
 
 def describe(platform: str) -> dict[str, str]:
@@ -77,15 +81,14 @@ def _tuning(device: Device) -> list[str]:
     return [f"none for this device and JAX in {file}", *(slips or entries)]
 
 
-def _default_device() -> tuple[dict[str, str], bool]:
-    """Its description, and whether it has kernels."""
+def _default_device() -> dict[str, str]:
     try:
         device = setting.default_device()
     except UserError as error:
-        return {"Problem": str(error)}, False
+        return {"Problem": str(error)}
     tuned = f"\n{'':22}".join(_tuning(device))
     facts = {"Model": devices.model_of(device), "Kernels": setting.kernels_of(device)}
-    return facts | {"Tuning": tuned}, setting.backend_of(device).module is not None
+    return facts | {"Tuning": tuned}
 
 
 def print_section(title: str, facts: dict[str, str]) -> None:
@@ -94,11 +97,24 @@ def print_section(title: str, facts: dict[str, str]) -> None:
         print(f"  {name:20}{value}")
 
 
+def print_fault(title: str, fault: plugins.Fault) -> None:
+    print(f"{title}: {fault.summary}")
+    for detail in fault.details:
+        print(textwrap.indent(detail, "  "))
+
+
 def run(options: argparse.Namespace) -> int:
-    """Fails if the default device has no kernels."""
+    plugins.start_jax()
+    if fault := verdict.find_fault():
+        print_fault("PROBLEM", fault)
+        print()
     print_section("Versions", setting.versions())
-    facts, has_kernels = _default_device()
-    print_section("Default device", facts)
+    print_section("Default device", _default_device())
     for platform in backends.PLATFORMS:
         print_section(f"Back end {platform}", describe(platform))
-    return 0 if has_kernels else 1
+    if fault:
+        said, command = fault.summary, fault.command
+    else:
+        said, command = verdict.all_is_well(setting.default_device())
+    print(f"\nVerdict: {said}\nNext: {command}")
+    return 1 if fault else 0

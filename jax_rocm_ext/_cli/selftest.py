@@ -3,11 +3,8 @@
 import argparse
 import collections
 import functools
-from types import ModuleType
 
-import jax
-
-from jax_rocm_ext._cli import console, info, setting
+from jax_rocm_ext._cli import console, info, plugins, setting, verdict
 from jax_rocm_ext._core import devices
 from jax_rocm_ext._core.harness.checks import Check
 from jax_rocm_ext._ops import operations
@@ -21,35 +18,24 @@ def every_check() -> list[Check]:
     return [check for operation in operations() for check in operation.checks()]
 
 
-def _run_check(check: Check, module: ModuleType) -> tuple[str, float, str]:
-    """The kernels that served it, its error over the tolerance, and what went wrong."""
-    before = collections.Counter(module.kernel_calls())
-    try:
-        with jax.enable_x64(True):
-            error = check.run()
-    except (RuntimeError, ValueError) as failure:  # such as a launch that the driver refused
-        return "none", 0, str(failure).partition("\n")[0]
-    kernels = ", ".join(sorted(collections.Counter(module.kernel_calls()) - before))
-    if not kernels:
-        return "none", error, "no kernel ran"
-    return kernels, error, "" if error <= 1 else f"the error is {error:.3g} times the tolerance"
-
-
 def run(options: argparse.Namespace) -> int:
+    plugins.start_jax()
     device = setting.default_device()
     platform = devices.platform_of(device)
     info.print_section("Versions", setting.versions())
-    backend = setting.backend_of(device)
-    if backend.module is None:
-        print(f"FAILED: {devices.model_of(device)} has no kernels: {backend.problem}")
+    if fault := verdict.fault_of(device):
+        info.print_fault("FAILED", fault)
+        print(f"Next: {fault.command}")
         return 1
+    module = setting.backend_of(device).module
+    assert module is not None
     info.print_section(f"Back end {platform}", info.describe(platform))
 
     errors, failures = collections.defaultdict(list), 0
     checks = every_check()
     print()
     for check in console.progress(checks, "selftest"):
-        kernels, error, problem = _run_check(check, backend.module)
+        kernels, error, problem = check.attempt(module)
         errors[kernels].append(error)
         failures += bool(problem)
         if problem or options.verbose:

@@ -6,6 +6,7 @@ import platform
 import jax
 from jax import Device
 
+from jax_rocm_ext._cli import plugins
 from jax_rocm_ext._cli.console import UserError
 from jax_rocm_ext._core import backends, devices
 
@@ -19,11 +20,7 @@ def version(package: str = "jax_rocm_ext") -> str:
 
 def versions() -> dict[str, str]:
     """Of this package, and of all that it runs on."""
-    installed = {each.name or "" for each in importlib.metadata.distributions()}
-    plugins = sorted(
-        name for name in installed if name.startswith("jax") and name.endswith(("plugin", "pjrt"))
-    )
-    packages = ("jax_rocm_ext", "jax", "jaxlib", *plugins, "numpy")
+    packages = ("jax_rocm_ext", "jax", "jaxlib", *(x.name for x in plugins.installed()), "numpy")
     system = {"Python": platform.python_version(), "System": platform.platform()}
     return {name: version(name) for name in packages} | system
 

@@ -4,10 +4,15 @@ import pytest
 import routes
 from fresh_python import python
 
+import jax_rocm_ext as jrx
 from jax_rocm_ext._cli import main
 from jax_rocm_ext._core import backends
 
 pytestmark = pytest.mark.no_kernel
+
+
+def refuse(*_, **__):
+    raise RuntimeError("refused")
 
 
 def sections(output):
@@ -36,7 +41,17 @@ def test_every_back_end_is_active_or_has_a_remedy(capsys):
             assert facts["Status"] == "active"
         else:
             assert facts["Status"].startswith("not active")
-            assert f"[{platform}]" in facts["To use it"]
+            assert platform in facts["To use it"]
+            assert "jax_rocm_ext[" not in facts["To use it"], "that name is on no index"
+    verdict, command = list(shown)[-2:]
+    assert verdict.startswith("Verdict: The kernels work on ")
+    assert command == "Next: python -m jax_rocm_ext selftest"
+
+
+def test_the_verdict_rests_on_a_call(capsys, monkeypatch):
+    monkeypatch.setattr(jrx, "slogdet_and_inv", refuse)
+    assert main(["info"]) == 1
+    assert capsys.readouterr().out.startswith("PROBLEM: A trial call of a kernel failed: refused")
 
 
 @pytest.mark.parametrize("command", ["info", "selftest", "tune"])

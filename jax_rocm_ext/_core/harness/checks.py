@@ -1,9 +1,12 @@
 """A check of `selftest`, which compares a kernel's results with float64 NumPy."""
 
+import collections
 import dataclasses
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -12,6 +15,19 @@ import numpy as np
 class Check:
     title: str
     run: Callable[[], float]  # gives the largest error over its tolerance, or NaN
+
+    def attempt(self, module: ModuleType) -> tuple[str, float, str]:
+        """The kernels that served it, its error over the tolerance, and what went wrong."""
+        before = collections.Counter(module.kernel_calls())
+        try:
+            with jax.enable_x64(True):
+                error = self.run()
+        except (RuntimeError, ValueError) as failure:  # such as a launch that the driver refused
+            return "none", 0, str(failure).partition("\n")[0]
+        kernels = ", ".join(sorted(collections.Counter(module.kernel_calls()) - before))
+        if not kernels:
+            return "none", error, "no kernel ran"
+        return kernels, error, "" if error <= 1 else f"the error is {error:.3g} times the tolerance"
 
 
 def normal(shape: tuple[int, ...], dtype: str) -> np.ndarray:
