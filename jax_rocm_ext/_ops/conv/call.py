@@ -37,6 +37,11 @@ class Call:
         return self.sizes(role)[1] // self.geometry.groups
 
     @property
+    def aborts_library(self) -> bool:
+        """MIOpen has no float64, of which XLA makes complex128 too, and ends the process."""
+        return self.platform == "rocm" and self.dtype in (np.float64, np.complex128)
+
+    @property
     def reach(self) -> int:
         """The largest of size * stride, taps * dilation and the padding, over all axes."""
         g = self.geometry

@@ -47,7 +47,7 @@ STOCK_ROUTES: tuple[Route[Call], ...] = (
         classes=routes.CLASSES,
     ),
 )
-# Stock's lowering stands in for every row that is not a kernel.
+# Stock's lowering stands in for every row that is not a kernel, unless it would abort.
 ROUTES = (*routes.ROUTES[:_KERNEL], *STOCK_ROUTES, *routes.ROUTES[_KERNEL:])
 
 
@@ -107,7 +107,7 @@ def _attempt(
     route = routing.choose(ROUTES, call, platform, None)
     # What `tune` found faster than the kernel is our plain form, and not stock's convolution.
     is_tuned = route is ROUTES[-1] and backends.load(platform).module is not None
-    if not (route.is_native or is_tuned):
+    if not (route.is_native or is_tuned or call.aborts_library):
         return None
     convolve = functools.partial(_convolve, call, reading, axes)
     return mlir.lower_fun(convolve, multiple_results=False)(ctx, lhs, rhs)[0]

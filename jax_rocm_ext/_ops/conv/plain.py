@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jax_rocm_ext._ops.conv import by_taps
 from jax_rocm_ext._ops.conv.call import Call
 from jax_rocm_ext._ops.conv.geometry import Role, arrange, dilated, operand_roles
 
@@ -18,24 +19,32 @@ Form = Callable[[Call, Array, Array], Array]
 
 
 def whole(call: Call, first: Array, second: Array) -> list[Array]:
-    """One convolution of XLA's."""
+    """One convolution of XLA's, unless that would abort."""
+    if call.aborts_library and call.result != "coarse":
+        return _as_transpose_of("coarse", call, first, second)
     forms: dict[Role, Form] = {"coarse": _coarse, "fine": _fine, "weights": _weights}
     return _evaluate(forms[call.result], call, first, second)
 
 
 def like_stock(call: Call, first: Array, second: Array) -> list[Array]:
     """The very convolutions that JAX makes of a transposed one and of its gradients."""
-    if call.result == "fine":
+    if call.result == "fine" or call.aborts_library:
         return whole(call, first, second)
+    return _as_transpose_of("fine", call, first, second)
+
+
+def _as_transpose_of(other: Role, call: Call, first: Array, second: Array) -> list[Array]:
+    """The result, by JAX's transposition of the product that gives one of the operands."""
     operands = first.astype(call.dtype), second.astype(call.dtype)
     arrays = dict(zip(operand_roles(call.result), operands, strict=True))
 
-    def fine_of(unknown: Array) -> list[Array]:
+    def product(unknown: Array) -> list[Array]:
         given = arrays | {call.result: unknown}
-        return whole(dataclasses.replace(call, result="fine"), given["coarse"], given["weights"])
+        factors = (given[role] for role in operand_roles(other))
+        return whole(dataclasses.replace(call, result=other), *factors)
 
-    like = jnp.zeros_like(arrays["fine"], shape=call.instances + call.shapes[call.result])
-    return list(jax.linear_transpose(fine_of, like)([arrays["fine"]]))
+    like = jnp.zeros_like(arrays[other], shape=call.instances + call.shapes[call.result])
+    return list(jax.linear_transpose(product, like)([arrays[other]]))
 
 
 def by_phases(call: Call, coarse: Array, weights: Array) -> list[Array]:
@@ -56,7 +65,8 @@ def _evaluate(form: Form, call: Call, first: Array, second: Array) -> list[Array
 def _convolve(
     call: Call, lhs: Array, rhs: Array, axes: tuple[tuple[int, ...], ...], **options: Any
 ) -> Array:
-    return lax.conv_general_dilated(
+    convolve: Any = by_taps.convolve if call.aborts_library else lax.conv_general_dilated
+    return convolve(
         lhs,
         rhs,
         dimension_numbers=lax.ConvDimensionNumbers(*axes),

@@ -110,7 +110,7 @@ ROUTES: tuple[Route[Call], ...] = (
         "partitioned",
         "Weights, channels or space are sharded, or may be",
         "weights, channels or space may be sharded, which a kernel would gather",
-        lambda call: call.partitioned,
+        lambda call: call.partitioned and not call.aborts_library,
         plain.like_stock,
         preferred=True,
     ),
@@ -152,6 +152,12 @@ ROUTES: tuple[Route[Call], ...] = (
         f"{losses.LIMITS.products} weights in plain loops",
         "few channels leave the kernel's vectors empty, and XLA fills its own along space",
         losses.has_idle_lanes,
+    ),
+    Route(
+        "float64",
+        "On an AMD GPU, float64, however it is sharded and whatever `tune` found",
+        "MIOpen aborts the process on float64",
+        lambda call: call.aborts_library,
     ),
     Route(
         "library",

@@ -6,13 +6,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jax_rocm_ext._ops.det import balance, closed_forms, floats
+from jax_rocm_ext._ops.det import balance, chunks, closed_forms, floats
 from jax_rocm_ext._ops.det.call import Call
 
 _PIVOT_THRESHOLD = 4  # as in csrc/numeric/range.h
 
 
 def factor(call: Call, a: Array) -> list[Array]:
+    if call.platform == "rocm":
+        return chunks.map_over(functools.partial(_factor, call), a, chunks.ROCM_BATCH_LIMIT)
+    return _factor(call, a)
+
+
+def _factor(call: Call, a: Array) -> list[Array]:
     """Outputs that nobody asked for are dead code, which XLA removes."""
     # A lower triangle is best taken in its own order. Reversed, it needs no exchange of rows.
     is_lower = ~jnp.triu(floats.exponent(a) > floats.EXPONENT_FLOOR, 1).any((-2, -1), keepdims=True)

@@ -10,6 +10,7 @@ from jax import Array, lax
 from jax.scipy import signal
 
 import jax_rocm_ext as jrx
+from jax_rocm_ext._core import backends
 from jax_rocm_ext._core.harness.programs import (
     Operand,
     Program,
@@ -23,6 +24,12 @@ from jax_rocm_ext._core.harness.programs import (
 _TYPES = {"float32": 12, "bfloat16": 3, "float64": 3, "float16": 1}
 
 
+def _dtype(random: Random) -> str:
+    """On an AMD GPU, stock JAX would abort on float64."""
+    dtype = weighted(random, _TYPES)
+    return "float32" if dtype == "float64" and backends.jax_runs_on("rocm") else dtype
+
+
 def _filter(kind: str, random: Random, work: int) -> Program:
     """A signal or an image with one channel. Either the taps or the results may be few."""
     rank, mode = random.choice((1, 2)), random.choice(("valid", "same", "full"))
@@ -32,7 +39,7 @@ def _filter(kind: str, random: Random, work: int) -> Program:
     long = max(round(side / short), short)
     taps = long if mode == "valid" and random.random() < 0.3 else short
     shapes = (long + short - 1,) * rank, (taps,) * rank
-    dtype = weighted(random, _TYPES)
+    dtype = _dtype(random)
     apply = getattr(signal if rank == 2 else jnp, name)
     operands = Operand(shapes[0], dtype), Operand(shapes[1], dtype, scale=taps**-rank)
     description = f"{name} of {shapes[0]} with {shapes[1]}, {mode}"
@@ -67,7 +74,7 @@ def _layer(kind: str, random: Random, work: int) -> Program:
     sizes = {"N": batch, "C": groups * inputs, "I": inputs, "O": groups * outputs}
     layouts = ("N*C", "*IO", "N*C") if layout == "last" else ("NC*", "OI*", "NC*")
     numbers: Any = tuple(axes.replace("*", space) for axes in layouts)
-    dtype = weighted(random, _TYPES)
+    dtype = _dtype(random)
     x = Operand(tuple(sizes.get(axis, size) for axis in numbers[0]), dtype)
     shape = tuple(sizes.get(axis, taps) for axis in numbers[1])
     w = Operand(shape, dtype, scale=1 / (inputs * taps**rank))
