@@ -68,4 +68,4 @@ function(jrx_add_cuda)
   target_link_libraries(_cuda PRIVATE "${cudart}" pthread rt)
 endfunction()
 
-jrx_optional_backend(JRX_CUDA jrx_add_cuda)
+jrx_optional_backend(JRX_CUDA jrx_add_cuda "")

@@ -61,7 +61,8 @@ function(jrx_add_gpu_module module architectures)
 endfunction()
 
 # Calls `add_backend`, which either adds its module or sets `problem`, as the setting `switch` asks.
-function(jrx_optional_backend switch add_backend)
+# `plugin` names an installed plugin of JAX's that makes the module a must, or is empty.
+function(jrx_optional_backend switch add_backend plugin)
   string(TOUPPER "${${switch}}" wanted)
   if(NOT wanted MATCHES "^(AUTO|ON|OFF|TRUE|FALSE|1|0)$")
     message(FATAL_ERROR "${switch} is '${${switch}}'; set it to AUTO, ON or OFF")
@@ -72,12 +73,16 @@ function(jrx_optional_backend switch add_backend)
   cmake_language(CALL ${add_backend})
   if(problem STREQUAL "")
     return()
-  elseif(wanted STREQUAL "AUTO")
-    message(STATUS "jax_rocm_ext: ${switch}=AUTO leaves this back end out: ${problem}")
+  elseif(NOT wanted STREQUAL "AUTO")
+    set(need "${switch} is ON")
+  elseif(plugin)
+    set(need "${plugin} is installed")
   else()
-    message(FATAL_ERROR "${switch} is ON, but ${problem}\n"
-                        "See docs/building.md, or set ${switch}=OFF to build without it.")
+    message(STATUS "jax_rocm_ext: ${switch}=AUTO leaves this back end out: ${problem}")
+    return()
   endif()
+  message(FATAL_ERROR "${need}, but ${problem}\n"
+                      "See docs/building.md, or set ${switch}=OFF to build without it.")
 endfunction()
 
 include("${CMAKE_CURRENT_LIST_DIR}/rocm.cmake")

@@ -6,8 +6,14 @@ jrx_setting(JRX_ROCM_COMPILER "" "The clang++ to use")
 jrx_setting(JRX_ROCM_PATH "" "The folder that holds include/hip")
 jrx_setting(JRX_ROCM_DEVICE_LIBS "" "The folder that holds ocml.bc")
 
+# What JAX's plugin supports. A generic target serves the rest of its generation.
 set(JRX_ROCM_DEFAULT_ARCHITECTURES
-    gfx908 gfx90a gfx942 gfx950 gfx1030 gfx1100 gfx1201 gfx11-generic gfx12-generic)
+    gfx908 gfx90a gfx942 gfx950 gfx1030 gfx1100 gfx1201 gfx1250
+    gfx10-1-generic gfx10-3-generic gfx11-generic gfx12-generic)
+
+execute_process(COMMAND "${Python_EXECUTABLE}" -E "${CMAKE_CURRENT_LIST_DIR}/environment.py"
+                OUTPUT_VARIABLE described OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+list(POP_FRONT described JRX_ROCM_FROM_PIP JRX_ROCM_PLUGIN)
 
 # The default targets, without those that are newer than the compiler.
 function(jrx_known_rocm_architectures result)
@@ -28,7 +34,7 @@ endfunction()
 function(jrx_add_rocm)
   set(roots "${JRX_ROCM_PATH}")
   if(NOT roots)
-    set(roots $ENV{ROCM_PATH} /opt/rocm /usr)
+    set(roots $ENV{ROCM_PATH} ${JRX_ROCM_FROM_PIP} /opt/rocm /opt/rocm/core /usr)
   endif()
   find_path(root include/hip/hip_runtime.h PATHS ${roots} NO_DEFAULT_PATH NO_CACHE)
   if(NOT root)
@@ -59,6 +65,8 @@ function(jrx_add_rocm)
   endif()
   if(JRX_ROCM_DEVICE_LIBS)
     list(APPEND compile "--rocm-device-lib-path=${JRX_ROCM_DEVICE_LIBS}")
+  elseif(EXISTS "${root}/lib/llvm/amdgcn/bitcode/ocml.bc")  # where clang may not look
+    list(APPEND compile "--rocm-device-lib-path=${root}/lib/llvm/amdgcn/bitcode")
   endif()
 
   string(REGEX MATCHALL "[^,; ]+" architectures "${JRX_ROCM_ARCHITECTURES}")
@@ -82,4 +90,4 @@ function(jrx_add_rocm)
   target_compile_definitions(_rocm PRIVATE JRX_GPU_LATE_RUNTIME __HIP_PLATFORM_AMD__)
 endfunction()
 
-jrx_optional_backend(JRX_ROCM jrx_add_rocm)
+jrx_optional_backend(JRX_ROCM jrx_add_rocm "${JRX_ROCM_PLUGIN}")
