@@ -21,6 +21,11 @@ def tags_of(wheel):
     return python, abi, platforms.split(".")
 
 
+def modules_of(wheel):
+    """JAX has a ROCm plugin for x86-64 alone."""
+    return ("cpu", "rocm", "cuda") if wheel.stem.endswith("x86_64") else ("cpu", "cuda")
+
+
 def run(*command, **options):
     """What the command prints. It must succeed."""
     process = subprocess.run(command, capture_output=True, text=True, check=False, **options)

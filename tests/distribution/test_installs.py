@@ -2,9 +2,10 @@
 
 import os
 import shutil
+import tomllib
 
 import pytest
-from archives import CHECKOUT, TOOLS, run, tags_of
+from archives import CHECKOUT, TOOLS, modules_of, run, tags_of
 
 OLDEST = os.environ["JRX_TEST_OLDEST_PYTHON"]
 NEWEST = os.environ["JRX_TEST_NEWEST_PYTHON"]
@@ -21,6 +22,14 @@ from jax_rocm_ext import _cpu
 for module in (jax_rocm_ext, _cpu):
     assert module.__file__.startswith(sys.prefix), module
 print("kernel calls:", sum(_cpu.kernel_calls().values()))
+"""
+
+LOAD = """
+import sys
+from jax_rocm_ext._core import backends
+
+backend = backends.load(sys.argv[1])
+assert backend.module, backend.problem
 """
 
 
@@ -46,9 +55,19 @@ class Environment:
     def run(self, *command):
         return run(*command, cwd=self.folder, env=self.variables)
 
-    def install(self, python, requirement):
+    def install(self, python, *requirements):
+        """One after another."""
         self.run(TOOLS / "uv", "venv", "--python", python, "venv")
-        self.run(TOOLS / "uv", "pip", "install", "--python", self.python, requirement)
+        for requirement in requirements:
+            self.run(TOOLS / "uv", "pip", "install", "--python", self.python, requirement)
+
+    def pass_compiler_gates(self):
+        """On the machine code that is installed here."""
+        self.run(TOOLS / "uv", "pip", "install", "--python", self.python, "pytest")
+        tests = CHECKOUT / "tests"
+        self.variables |= {"PYTHONPATH": str(tests), "JRX_TEST_NO_SKIPS": "1"}
+        options = "--noconftest", "-p", "no:cacheprovider"
+        self.run(self.python, "-m", "pytest", *options, tests / "gpu/test_compiler_gates.py")
 
     def kernel_calls_of_example(self):
         shutil.copy(CHECKOUT / "examples/fermions_vmc.py", self.folder)
@@ -68,10 +87,20 @@ def test_from_a_wheel(environment, wheel):
     assert environment.kernel_calls_of_example() > 0
     for command in ("info", "selftest"):
         assert "cpu" in environment.run(environment.python, "-m", "jax_rocm_ext", command).lower()
+    # The commands pass without the modules of GPUs that are not there.
+    for platform in modules_of(wheel):
+        environment.run(environment.python, "-c", LOAD, platform)
+    if "rocm" in modules_of(wheel):
+        environment.pass_compiler_gates()
 
 
-def test_from_the_sdist(environment, sdist):
-    environment.install(OLDEST, sdist)
+def test_from_the_sdist_beside_the_oldest_jax(environment, sdist):
+    project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text(encoding="utf-8"))
+    oldest = project["project"]["dependencies"][0].removeprefix("jax>=")
+    assert f"jaxlib=={oldest}" in project["build-system"]["requires"]
+    environment.install(OLDEST, f"jax=={oldest}", sdist)
+    versions = "import jax, jaxlib; print(jax.__version__, jaxlib.__version__)"
+    assert environment.run(environment.python, "-c", versions).split() == [oldest, oldest]
     assert environment.kernel_calls_of_example() > 0
 
 

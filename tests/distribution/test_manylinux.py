@@ -6,7 +6,7 @@ import re
 import zipfile
 
 import pytest
-from archives import TOOLS, run, tags_of
+from archives import TOOLS, WHEELS, modules_of, run, tags_of
 
 # No GPU runtime is among them, and no libpython.
 SYSTEM_LIBRARIES = {
@@ -42,7 +42,7 @@ def is_provided(version, glibc):
     return family in newest and tuple(map(int, number.split("."))) <= newest[family]
 
 
-@pytest.fixture(params=["cpu", "rocm", "cuda"])
+@pytest.fixture(params=modules_of(WHEELS[0]))
 def headers(request, wheel, tmp_path):
     """A module's dynamic section, and the symbol versions that it needs."""
     with zipfile.ZipFile(wheel) as archive:
