@@ -97,7 +97,7 @@ def test_from_a_wheel(environment, wheel):
 def test_from_the_sdist_beside_the_oldest_jax(environment, sdist):
     project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text(encoding="utf-8"))
     oldest = project["project"]["dependencies"][0].removeprefix("jax>=")
-    assert f"jaxlib=={oldest}" in project["build-system"]["requires"]
+    assert any(x.startswith(f"jaxlib=={oldest};") for x in project["build-system"]["requires"])
     environment.install(OLDEST, f"jax=={oldest}", sdist)
     versions = "import jax, jaxlib; print(jax.__version__, jaxlib.__version__)"
     assert environment.run(environment.python, "-c", versions).split() == [oldest, oldest]
