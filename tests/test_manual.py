@@ -60,7 +60,8 @@ def test_route_tables_are_current():
 
 def test_troubleshooting_quotes_real_messages():
     page = (ROOT / "docs/install/troubleshooting.md").read_text(encoding="utf-8")
-    files = [*ROOT.glob("jax_rocm_ext/**/*.py"), *ROOT.glob("cmake/*.cmake")]
+    patterns = "jax_rocm_ext/**/*.py", "cmake/*.cmake", "csrc/gpu/runtime/*.h"
+    files = [file for pattern in patterns for file in ROOT.glob(pattern)]
     source = "".join(file.read_text(encoding="utf-8") for file in files)
     quoted = {text.removesuffix(" …") for text in re.findall(r"^\| `(.*?)`", page, re.MULTILINE)}
     assembled = {"JAX has no rocm device", "GLIBC_… not found"}

@@ -13,7 +13,6 @@ from pathlib import Path
 from types import ModuleType
 
 import jax
-from jax.sharding import SingleDeviceSharding
 
 from jax_rocm_ext._core import cuda_driver, hip_runtime
 
@@ -83,11 +82,15 @@ def prove_registration(target: str, device: jax.Device) -> None:
     jaxlib accepts a ROCm plugin of any version. One that refuses a handler may keep that to itself,
     and fail only in the program that calls it.
     """
-    operand = jax.ShapeDtypeStruct((1,), "float32", sharding=SingleDeviceSharding(device))
-    probe = jax.jit(jax.ffi.ffi_call(target, jax.ShapeDtypeStruct((1,), "float32")))
+    array = jax.ShapeDtypeStruct((1,), "float32")
+
+    def compile_probe() -> None:
+        with jax.default_device(device):
+            jax.jit(jax.ffi.ffi_call(target, array)).lower(array).compile()
+
     # A new thread has none of the meshes and traces of the program that is being lowered.
     with ThreadPoolExecutor(1) as pool:
-        error = pool.submit(lambda: probe.lower(operand).compile()).exception()
+        error = pool.submit(compile_probe).exception()
     if error:
         said = str(error).partition("\n")[0]
         raise RuntimeError(
