@@ -7,9 +7,12 @@ import re
 import jax
 import numpy as np
 import pytest
+from jax.sharding import AxisType, NamedSharding
+from jax.sharding import PartitionSpec as P
 
 import jax_rocm_ext as jrx
-from jax_rocm_ext._ops.det import chunks
+from jax_rocm_ext._ops.det import chunks, primitive
+from jax_rocm_ext._ops.det.call import Call
 
 pytestmark = [pytest.mark.no_kernel, pytest.mark.unoptimised]
 
@@ -32,18 +35,45 @@ def _solved_batches(function, batch, platform):
 def test_a_large_batch_is_split_on_rocm_alone(function):
     assert _solved_batches(function, (65_535,), "rocm") == {65_535}
     assert _solved_batches(function, (256, 256), "rocm") == {32_768}
-    assert _solved_batches(function, (131_071,), "rocm") == {32_768}
+    assert _solved_batches(function, (131_071,), "rocm") == {43_691}
     assert _solved_batches(function, (256, 256), "cuda") == {65_536}
 
 
-@pytest.mark.parametrize("batch", [(4,), (8,), (13,), (3, 7)])
-def test_each_matrix_keeps_its_place(batch):
-    a = np.random.default_rng(0).standard_normal((*batch, 5, 5))
+def test_a_value_alone_needs_no_solve_and_is_not_split():
+    traced = jax.jit(lambda a: jrx.slogdet(a, implementation="xla")).trace(
+        jax.ShapeDtypeStruct((65_536, 5, 5), "float32")
+    )
+    assert "32768" not in traced.lower(lowering_platforms=("rocm",)).as_text()
+
+
+@pytest.mark.parametrize(
+    ("batch", "devices"), [((4,), 1), ((13,), 1), ((3, 7), 1), ((10, 4), 2), ((2, 2, 2), 2)]
+)
+def test_each_matrix_keeps_its_place(batch, devices):
+    a = np.arange(math.prod(batch) * 4.0).reshape(*batch, 2, 2)
 
     def function(chunk):
         assert math.prod(chunk.shape[:-2]) <= 3
-        return list(jrx.slogdet_and_inv(chunk, implementation="xla"))
+        return [chunk[..., 0, 1], chunk.mT]
 
-    expected = *np.linalg.slogdet(a), np.linalg.inv(a)
-    for ours, right in zip(chunks.map_over(function, a, 3), expected, strict=True):
-        np.testing.assert_allclose(ours, right, rtol=1e-9, strict=True)
+    entries, transposed = chunks.map_over(function, a, limit=3, devices=devices)
+    np.testing.assert_array_equal(entries, a[..., 0, 1], strict=True)
+    np.testing.assert_array_equal(transposed, a.mT, strict=True)
+
+
+@pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
+@pytest.mark.parametrize(
+    ("batch", "spec"), [((44,), P("x")), ((3, 12), P(None, "x")), ((4, 9), P("x"))]
+)
+def test_no_matrix_leaves_its_device(batch, spec, kind, monkeypatch):
+    monkeypatch.setattr(chunks, "ROCM_BATCH_LIMIT", 16)
+    monkeypatch.setattr(primitive, "Call", lambda _, *rest, **more: Call("rocm", *rest, **more))
+    mesh = jax.make_mesh((4,), ("x",), (kind,), devices=jax.devices("cpu"))
+    a = np.random.default_rng(0).standard_normal((*batch, 5, 5))
+    sharded = jax.device_put(a, NamedSharding(mesh, spec))
+    lowered = jax.jit(lambda a: jrx.inv(a, implementation="xla")).lower(sharded)
+    assert "stablehlo.while" in lowered.as_text()
+    compiled = lowered.compile()
+    assert not re.search("all-gather|all-to-all|collective-permute", compiled.as_text())
+    assert compiled.output_shardings.is_equivalent_to(sharded.sharding, a.ndim)
+    np.testing.assert_allclose(compiled(sharded), np.linalg.inv(a), rtol=1e-9)

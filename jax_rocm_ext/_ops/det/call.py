@@ -23,7 +23,7 @@ class Call:
     export: bool
     computed: bool  # the operand is the result of elementwise arithmetic
     stored_axes: tuple[int, ...]  # if it is a transposition, its axes as they lie in memory
-    is_whole: bool  # one device has the whole batch
+    devices: int  # over which the batch may be divided
     # What the program does with matrices of this type:
     in_loop: bool
     beside_lu: bool  # JAX's own LU, as for `solve`

@@ -11,16 +11,38 @@ from jax import Array, lax
 ROCM_BATCH_LIMIT = 65_535
 
 
-def map_over(function: Callable[[Array], list[Array]], a: Array, limit: int) -> list[Array]:
-    """`function(a)` of a batch of matrices, from calls with at most `limit` of them each."""
-    batch, matrix = a.shape[:-2], a.shape[-2:]
+def _split(x: Array, axis: int, parts: int) -> Array:
+    return x.reshape(*x.shape[:axis], parts, -1, *x.shape[axis + 1 :])
+
+
+def map_over(
+    function: Callable[[Array], list[Array]], a: Array, *, limit: int, devices: int
+) -> list[Array]:
+    """`function(a)` of a batch of matrices, from calls with at most `limit` of them each.
+
+    One axis is split. Each chunk takes a part of what each device may hold, so no matrix moves.
+    """
+    batch = a.shape[:-2]
     count = math.prod(batch)
     if not isinstance(count, int) or count <= limit:  # it may be symbolic when exporting
         return function(a)
-    # A power of two of chunks, dealt like cards, usually leaves each matrix on its device.
-    chunks = 1 << ((count - 1) // limit).bit_length()
-    padded = jnp.pad(a.reshape(count, *matrix), [(0, -count % chunks), (0, 0), (0, 0)])
-    results = lax.map(function, padded.reshape(-1, chunks, *matrix).swapaxes(0, 1))
-    return [
-        lax.collapse(x.swapaxes(0, 1), 0, 2)[:count].reshape(batch + x.shape[2:]) for x in results
-    ]
+    held, axis = max((size // math.gcd(size, devices), i) for i, size in enumerate(batch))
+    if held == 1:
+        return map_over(function, a, limit=limit, devices=1)
+    pieces = batch[axis] // held
+    chunks = math.ceil(held / max(limit // (count // held), 1))
+
+    padding = [(0, -held % chunks if i == axis + 1 else 0) for i in range(a.ndim + 1)]
+    padded = jnp.pad(_split(a, axis, pieces), padding)
+    dealt = jnp.moveaxis(_split(padded, axis + 1, chunks), axis + 1, 0)
+
+    def of_chunk(chunk: Array) -> list[Array]:
+        merged = lax.collapse(chunk, axis, axis + 2)
+        results = map_over(function, merged, limit=limit, devices=devices)
+        return [_split(x, axis, pieces) for x in results]
+
+    def joined(x: Array) -> Array:
+        x = lax.collapse(jnp.moveaxis(x, 0, axis + 1), axis + 1, axis + 3)
+        return lax.collapse(lax.slice_in_dim(x, 0, held, axis=axis + 1), axis, axis + 2)
+
+    return [joined(x) for x in lax.map(of_chunk, dealt)]

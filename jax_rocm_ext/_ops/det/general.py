@@ -7,15 +7,16 @@ import numpy as np
 from jax import Array, lax
 
 from jax_rocm_ext._ops.det import balance, chunks, closed_forms, floats
-from jax_rocm_ext._ops.det.call import Call
+from jax_rocm_ext._ops.det.call import MATRIX_OUTPUTS, Call
 
 _PIVOT_THRESHOLD = 4  # as in csrc/numeric/range.h
 
 
 def factor(call: Call, a: Array) -> list[Array]:
-    if call.platform == "rocm":
-        return chunks.map_over(functools.partial(_factor, call), a, chunks.ROCM_BATCH_LIMIT)
-    return _factor(call, a)
+    form = functools.partial(_factor, call)
+    if call.platform == "rocm" and not MATRIX_OUTPUTS.isdisjoint(call.outputs):
+        return chunks.map_over(form, a, limit=chunks.ROCM_BATCH_LIMIT, devices=call.devices)
+    return form(a)
 
 
 def _factor(call: Call, a: Array) -> list[Array]:

@@ -41,7 +41,10 @@ def reads_in_place(call: Call) -> bool:
     fills_lanes = math.prod(call.shape[axis] for axis in inner) >= _MIN_INTERLEAVED
     has_columns_next = matrix[-1] == len(call.shape) - 1
     return (
-        fills_lanes and has_columns_next and call.is_whole and backends.routes_as_cpu(call.platform)
+        fills_lanes
+        and has_columns_next
+        and call.devices == 1
+        and backends.routes_as_cpu(call.platform)
     )
 
 

@@ -44,8 +44,8 @@ def _choose(
     (aval,) = ctx.avals_in
     assert isinstance(aval, ShapedArray)
     # The routes that heed the rest of the program decide for a whole batch, and are for speed.
-    is_whole = compat.partitions(ctx) == 1
-    is_free = platform == "cpu" and implementation is None and is_whole
+    devices = compat.partitions(ctx)
+    is_free = platform == "cpu" and implementation is None and devices == 1
     uses = program.uses_of(aval) if is_free else set()
     own_uses = [use for use in uses if use.primitive == factor_p.name]
     call = Call(
@@ -57,7 +57,7 @@ def _choose(
         export=compat.is_export(ctx),
         computed=producers.is_arithmetic(a),
         stored_axes=producers.axes_as_stored(a),
-        is_whole=is_whole,
+        devices=devices,
         in_loop=any(use.in_loop for use in own_uses),
         beside_lu=any(use.primitive == lax.linalg.lu_p.name for use in uses),
         beside_other_call=len({use.result_ranks for use in own_uses}) > 1,
