@@ -5,12 +5,14 @@ import types
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 import routes
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 import jax_rocm_ext as jrx
 from jax_rocm_ext._core import backends, tuning
+from jax_rocm_ext._ops.conv import hook
 from jax_rocm_ext._ops.conv.call import Call
 
 from . import oracle
@@ -68,6 +70,23 @@ def test_it_takes_the_kernel_with_sharded_weights():
     )
     assert _calls(WIDE, WIDE, "float32", (whole, by_outputs, whole))[0] == 0
     assert _calls(WIDE, WIDE, "float64", (whole, by_outputs, whole)) == (3, 0)
+
+
+def test_strides_with_both_dilations(monkeypatch):
+    def convolve(x, w):
+        numbers = "NWC", "WIO", "NWC"
+        return jax.lax.conv_general_dilated(x, w, (2,), [(1, -2)], (3,), (5,), numbers, 2)
+
+    def evaluate():
+        return jax.jit(functools.partial(result_and_gradients, convolve))(*arrays)
+
+    shapes = (2, 9, 4), (3, 2, 6), (2, 7, 6)
+    arrays = [np.random.default_rng(0).integers(-9, 9, shape).astype("float64") for shape in shapes]
+    expected = evaluate()
+    with jrx.enabled():
+        assert _calls(convolve, types.SimpleNamespace(shapes=shapes)) == (3, 0)
+        monkeypatch.setattr(hook, "aborts_library", lambda platform, dtype: True)
+        jax.tree.map(np.testing.assert_array_equal, evaluate(), expected)
 
 
 def test_what_has_no_kernel_has_no_convolution_either():

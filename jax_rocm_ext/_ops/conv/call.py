@@ -11,6 +11,11 @@ import numpy as np
 from jax_rocm_ext._ops.conv.geometry import ROLES, Geometry, Role, Shape
 
 
+def aborts_library(platform: str, dtype: np.dtype) -> bool:
+    """MIOpen has no float64, of which XLA makes complex128 too, and ends the process."""
+    return platform == "rocm" and dtype in (np.float64, np.complex128)
+
+
 @dataclasses.dataclass(frozen=True)
 class Call:
     platform: str
@@ -38,8 +43,7 @@ class Call:
 
     @property
     def aborts_library(self) -> bool:
-        """MIOpen has no float64, of which XLA makes complex128 too, and ends the process."""
-        return self.platform == "rocm" and self.dtype in (np.float64, np.complex128)
+        return aborts_library(self.platform, self.dtype)
 
     @property
     def reach(self) -> int:

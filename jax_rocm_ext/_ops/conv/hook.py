@@ -13,11 +13,11 @@ from jax.core import ShapedArray
 from jax.interpreters import mlir
 from jax.interpreters.mlir import ir
 
-from jax_rocm_ext._core import backends, producers, routing, takeover
+from jax_rocm_ext._core import backends, producers, routing, switch, takeover
 from jax_rocm_ext._core.routing import Route
 from jax_rocm_ext._ops.conv import primitive, readings, routes
-from jax_rocm_ext._ops.conv.call import Call
-from jax_rocm_ext._ops.conv.geometry import Shape, operand_roles
+from jax_rocm_ext._ops.conv.call import Call, aborts_library
+from jax_rocm_ext._ops.conv.geometry import Shape, arrange, operand_roles
 from jax_rocm_ext._ops.conv.readings import Reading
 
 
@@ -85,6 +85,10 @@ def _attempt(
         int(batch_group_count),
     )
     if (reading := readings.best(equation)) is None:
+        if aborts_library(platform, avals[2].dtype):
+            spread = functools.partial(_after_spreading, equation, padding, precision, avals[2])
+            with switch.operations(frozenset({"conv"})):  # so that it comes back here
+                return mlir.lower_fun(spread, multiple_results=False)(ctx, lhs, rhs)[0]
         takeover.decline("strides and both dilations at once make none of our convolutions")
         return None
     if reading.instances > 1 and any(any(aval.sharding.spec) for aval in avals):
@@ -111,6 +115,26 @@ def _attempt(
         return None
     convolve = functools.partial(_convolve, call, reading, axes)
     return mlir.lower_fun(convolve, multiple_results=False)(ctx, lhs, rhs)[0]
+
+
+def _after_spreading(
+    equation: readings.Equation, padding: Any, precision: Any, result: Any, lhs: Array, rhs: Array
+) -> Array:
+    """With the zeros of its dilation written out in `lhs`, the convolution has a reading."""
+    lhs_dilation, rhs_dilation, strides = equation.factors
+    gaps = tuple((0, 0, factor - 1) for factor in (1, 1, *lhs_dilation))
+    return lax.conv_general_dilated(
+        lax.pad(lhs, jnp.zeros((), lhs.dtype), arrange(gaps, equation.layouts[0])),
+        rhs,
+        strides,
+        padding,
+        rhs_dilation=rhs_dilation,
+        dimension_numbers=lax.ConvDimensionNumbers(*equation.layouts),
+        feature_group_count=equation.feature_groups,
+        batch_group_count=equation.batch_groups,
+        precision=precision,
+        preferred_element_type=result.dtype,
+    )
 
 
 def _integers(values: Sequence[Any]) -> Shape:
