@@ -2,6 +2,7 @@
 
 import json
 
+import jax
 import pytest
 from fresh_python import output_of
 
@@ -82,8 +83,9 @@ def test_a_name_that_is_gone(name):
     assert name in warning
 
 
+@pytest.mark.skipif(jax.__version_info__ < (0, 10), reason="its jax.extend lacks some")
 def test_names_that_jax_extend_still_has_cost_nothing():
-    moved = [first for first, *others in compat.PLACES.values() if others]
+    moved = [first for first, *others in compat.PLACES.values() if "jax.extend" in str(others)]
     assert _without(moved) == (set(), [])
 
 

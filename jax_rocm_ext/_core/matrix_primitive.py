@@ -68,7 +68,7 @@ class Signature:
     ) -> list[ShapedArray]:
         """Each batch axis is sharded as in the first operand that shards it."""
         self.check(operands, outputs)
-        first = operands[0]
+        first = min(operands, key=lambda x: x.sharding.mesh.empty)  # one with a mesh, if any has
         batch = jnp.broadcast_shapes(*(x.shape[:-2] for x in operands))
         by_axis = zip(*(compat.entries(x.sharding.spec)[:-2] for x in operands), strict=True)
         placed = tuple(next((x for x in each if x is not None), None) for each in by_axis)

@@ -77,7 +77,13 @@ def check(function, *operands, kernels):
     assert_close(results, expected)
 
 
+def _renumbered(text):
+    """With its functions named in order. jax 0.9 also counts those that it has inlined."""
+    order = {}
+    return re.sub(r"@(\w+)_\d+\(", lambda x: f"@{x[1]}_{order.setdefault(x[0], len(order))}(", text)
+
+
 def assert_left_stock(function, *operands, platform=None):
-    stock = lowered(function, *operands, platform=platform)
+    stock = _renumbered(lowered(function, *operands, platform=platform))
     with jrx.enabled():
-        assert lowered(function, *operands, platform=platform) == stock
+        assert _renumbered(lowered(function, *operands, platform=platform)) == stock

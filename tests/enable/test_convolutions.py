@@ -127,6 +127,8 @@ def test_second_derivatives():
     ("dtype", "result_dtype"), [("float32", None), ("bfloat16", None), ("bfloat16", "float32")]
 )
 def test_narrow_types(dtype, result_dtype):
+    if result_dtype and jax.__version_info__ < (0, 10):
+        pytest.skip("this JAX cannot differentiate a convolution with a wider result")
     function = functools.partial(
         lax.conv_transpose, strides=(2,), padding="SAME", preferred_element_type=result_dtype
     )

@@ -60,7 +60,7 @@ def _resident_bytes():
 def test_memory_stays_flat(function, operands, kernels, thorough):
     """A leak shows in every stretch of calls. A cache that fills, or another thread, does not."""
     function, operands = jax.jit(function), jax.device_put(operands)
-    stretches, length = (10, 10_000) if thorough else (3, 100)
+    stretches, length = (10, 10_000) if thorough else (3, 1000)
 
     def growth():
         before = np.array([_allocated_bytes(), _resident_bytes()])

@@ -5,7 +5,7 @@ import math
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import check_jaxpr, jaxprs_in_params
+from jax._src.core import check_jaxpr, jaxprs_in_params  # jax.extend has them from 0.10
 
 import jax_rocm_ext as jrx
 

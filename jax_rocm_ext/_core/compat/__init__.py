@@ -85,6 +85,11 @@ else:
 INLINE: Any = getattr(getattr(jax, "Inline", None), "JAX_EARLY", True)
 
 
+def set_in_all_threads(context: Any, value: Any) -> None:
+    """Of a `jax.make_user_context`, which in jax 0.10.0 has no public way to do so."""
+    (context if hasattr(context, "set_global") else context._obj).set_global(value)
+
+
 def is_export(ctx: mlir.LoweringRuleContext) -> bool:
     """Whether the program is being lowered by `jax.export`."""
     return ctx.module_context.lowering_parameters.for_export

@@ -110,7 +110,9 @@ def _triton(op: _Operation, lowering: Any) -> None:
 
 
 def _mosaic_tpu(op: _Operation, lowering: Any) -> None:
-    lowering.register_lowering_rule(op.primitive)(lowering.lower_fun(op.stock))
+    options = {"multiple_results": op.primitive.multiple_results}
+    rule = lowering.lower_fun(op.stock, **options if jax.__version_info__ < (0, 10) else {})
+    lowering.register_lowering_rule(op.primitive)(rule)
 
 
 def _folx(op: _Operation, folx: Any) -> None:

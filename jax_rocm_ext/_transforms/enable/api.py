@@ -5,7 +5,7 @@ import threading
 import warnings
 from collections.abc import Iterable, Iterator
 
-from jax_rocm_ext._core import backends, switch
+from jax_rocm_ext._core import backends, compat, switch
 from jax_rocm_ext._core.compat import patches
 from jax_rocm_ext._transforms.enable import hooks
 
@@ -26,7 +26,7 @@ def enable(ops: str | Iterable[str] | None = None) -> None:
     """
     with _lock, contextlib.ExitStack() as new:
         operations = new.enter_context(hooks.installed(_named(ops)))
-        switch.operations.set_global(operations)
+        compat.set_in_all_threads(switch.operations, operations)
         _process.close()
         _process.push(new.pop_all())
     if (block := getattr(_thread, "block", None)) is not None:
