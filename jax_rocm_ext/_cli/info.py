@@ -17,7 +17,7 @@ from jax_rocm_ext._ops import class_names
 _REMEDIES = {
     "cpu": "add cpu to JAX_PLATFORMS",
     "rocm": "on a machine with an AMD GPU, follow docs/install/rocm.md",
-    "cuda": "on a machine with an NVIDIA GPU, pip install 'jax[cuda13]'",
+    "cuda": f"on a machine with an NVIDIA GPU, {plugins.INSTALL['cuda']}",
 }
 
 
@@ -103,12 +103,20 @@ def print_fault(title: str, fault: plugins.Fault) -> None:
         print(textwrap.indent(detail, "  "))
 
 
+def print_versions(fault: plugins.Fault | None) -> None:
+    """And what JAX logged as it started, unless the fault tells of that."""
+    print_section("Versions", setting.versions())
+    for said in plugins.start_jax():
+        if not (fault and said in fault.details):
+            print(said)
+
+
 def run(options: argparse.Namespace) -> int:
     plugins.start_jax()
     if fault := verdict.find_fault():
         print_fault("PROBLEM", fault)
         print()
-    print_section("Versions", setting.versions())
+    print_versions(fault)
     print_section("Default device", _default_device())
     for platform in backends.PLATFORMS:
         print_section(f"Back end {platform}", describe(platform))

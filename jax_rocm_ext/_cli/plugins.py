@@ -10,7 +10,10 @@ from typing import NamedTuple
 import jax
 
 # Later plugins for ROCm 7 need a libamd_smi that ROCm 7.2 and earlier lack.
-FOR_ANY_ROCM_7 = "pip install 'jax[rocm7-local]<0.11.2'"
+INSTALL = {
+    "rocm": "pip install --upgrade 'jax[rocm7-local]>=0.10.0,<0.11.2'",
+    "cuda": "pip install --upgrade 'jax[cuda13]'",
+}
 LIST_GPUS = {"rocm": "rocminfo", "cuda": "nvidia-smi"}
 
 _OLDEST_JAX = (0, 9, 1)  # as in pyproject.toml
@@ -38,7 +41,8 @@ def installed() -> list[Plugin]:
     found = set()
     for package in importlib.metadata.distributions():
         if match := re.fullmatch(r"jax[-_](rocm|cuda)\d*[-_](pjrt|plugin)", package.name or ""):
-            found.add(Plugin(package.name, match[1], importlib.metadata.version(package.name)))
+            version = importlib.metadata.version(package.name) or ""
+            found.add(Plugin(package.name, match[1], version))
     return sorted(found)
 
 
@@ -54,7 +58,7 @@ def start_jax() -> list[str]:
         pass  # whoever asks for a device meets this again
     finally:
         logger.removeHandler(handler)
-    return [str(x.exc_info[1]) if x.exc_info else x.getMessage() for x in handler.buffer]
+    return [f"JAX says: {x.exc_info[1] if x.exc_info else x.getMessage()}" for x in handler.buffer]
 
 
 def cpu_was_asked_for() -> bool:
@@ -70,33 +74,52 @@ def _release(version: str) -> tuple[int, ...]:
 
 def mismatch(platform: str) -> Fault | None:
     """A plugin is made for one release of JAX, and nothing stops pip from installing another."""
-    for plugin in installed():
-        release = _release(plugin.version)
-        if plugin.platform == platform and release != _release(jax.__version__):
-            wanted = ".".join(map(str, release))
-            command = f"pip install jax=={wanted} jaxlib=={wanted}"
-            if release < _OLDEST_JAX:
-                command = FOR_ANY_ROCM_7 if platform == "rocm" else "pip install 'jax[cuda13]'"
-            summary = f"{plugin.name} {plugin.version} is not made for jax {jax.__version__}."
-            return Fault(summary, [], command)
-    return None
+    halves = [plugin for plugin in installed() if plugin.platform == platform]
+    odd = next((x for x in halves if _release(x.version) != _release(jax.__version__)), None)
+    if odd is None:
+        return None
+    release = _release(odd.version)
+    others = [half.name for half in halves if _release(half.version) != release]
+    pins = (f"{name}=={'.'.join(map(str, release))}" for name in ("jax", "jaxlib", *others))
+    command = INSTALL[platform] if release < _OLDEST_JAX else f"pip install {' '.join(pins)}"
+    return Fault(f"{odd.name} {odd.version} is not made for jax {jax.__version__}.", [], command)
+
+
+def remedy(platform: str) -> tuple[str, str]:
+    """The likely reason why JAX has no device of this platform, and the command to run next."""
+    names = [plugin.name for plugin in installed() if plugin.platform == platform]
+    if not any(name.endswith("pjrt") for name in names):
+        return f"The package with JAX's {platform} runtime is not installed.", INSTALL[platform]
+    if "rocm7" in names[0] and any("libamd_smi" in said for said in start_jax()):
+        return "This plugin needs ROCm 7.14 or later.", INSTALL[platform]
+    if fault := mismatch(platform):
+        return fault.summary, fault.command
+    return _HINTS[platform], LIST_GPUS[platform]
+
+
+def _likeliest() -> Plugin | None:
+    return max(installed(), key=lambda plugin: plugin.platform == "rocm", default=None)
 
 
 def idle() -> Fault | None:
     """For a JAX that runs on the CPU: the plugin that should have given it a GPU."""
-    plugins = installed()
-    if not plugins or cpu_was_asked_for():
+    if (plugin := _likeliest()) is None or cpu_was_asked_for():
         return None
-    plugin = max(plugins, key=lambda plugin: plugin.platform == "rocm")
-    details = [f"JAX says: {said}" for said in start_jax()]
-    if any("libamd_smi" in said for said in details) and "rocm7" in plugin.name:
-        remedy, command = "This plugin needs ROCm 7.14 or later.", FOR_ANY_ROCM_7
-    elif fault := mismatch(plugin.platform):
-        remedy, command = fault.summary, fault.command
-    else:
-        remedy, command = _HINTS[plugin.platform], LIST_GPUS[plugin.platform]
+    reason, command = remedy(plugin.platform)
     return Fault(
         f"{plugin.name} {plugin.version} is installed, but JAX runs on the CPU.",
-        [*details, remedy, "If you want the CPU, set JAX_PLATFORMS=cpu."],
+        [*start_jax(), reason, "If you want the CPU, set JAX_PLATFORMS=cpu."],
         command,
     )
+
+
+def failed_start(summary: str) -> Fault:
+    """For a JAX that has no device at all."""
+    asked = (jax.config.values["jax_platforms"] or "").split(",")
+    platform = next((name for name in asked if name in INSTALL), None)
+    if platform is None and (plugin := _likeliest()):
+        platform = plugin.platform
+    if platform is None:
+        return Fault(summary, start_jax(), "unset JAX_PLATFORMS JAX_PLATFORM_NAME")
+    reason, command = remedy(platform)
+    return Fault(summary, [*start_jax(), reason], command)

@@ -18,15 +18,24 @@ def every_check() -> list[Check]:
     return [check for operation in operations() for check in operation.checks()]
 
 
+def _report(fault: plugins.Fault) -> None:
+    info.print_versions(fault)
+    info.print_fault("FAILED", fault)
+    print(f"Next: {fault.command}")
+
+
 def run(options: argparse.Namespace) -> int:
     plugins.start_jax()
-    device = setting.default_device()
-    platform = devices.platform_of(device)
-    info.print_section("Versions", setting.versions())
+    try:
+        device = setting.default_device()
+    except console.UserError as failure:
+        _report(plugins.failed_start(str(failure)))
+        raise
     if fault := verdict.fault_of(device):
-        info.print_fault("FAILED", fault)
-        print(f"Next: {fault.command}")
+        _report(fault)
         return 1
+    info.print_versions(None)
+    platform = devices.platform_of(device)
     module = setting.backend_of(device).module
     assert module is not None
     info.print_section(f"Back end {platform}", info.describe(platform))

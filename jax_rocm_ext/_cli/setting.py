@@ -27,10 +27,10 @@ def versions() -> dict[str, str]:
 
 def default_device() -> Device:
     try:
-        return jax.local_devices()[0]
+        return jax.device_put(0).device
     except (RuntimeError, AssertionError) as error:  # the second if no platform asked for has one
         raise UserError(
-            f"JAX cannot start: {error or 'it found no device'}. Check JAX_PLATFORMS, and the "
+            f"JAX cannot start: {str(error) or 'it found no device'}. Check JAX_PLATFORMS, and the "
             "GPU's plugin and driver."
         ) from None
 

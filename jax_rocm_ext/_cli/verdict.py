@@ -1,7 +1,6 @@
 """Whether the kernels work where the user means them to, and if not, what to run next."""
 
 import os
-import re
 
 from jax import Device
 
@@ -9,22 +8,19 @@ from jax_rocm_ext._cli import plugins, setting
 from jax_rocm_ext._cli.console import UserError
 from jax_rocm_ext._cli.plugins import Fault
 from jax_rocm_ext._core import devices
+from jax_rocm_ext._core.backends import Backend
 from jax_rocm_ext._ops import operations
 
 SELFTEST = "python -m jax_rocm_ext selftest"
 
 
-def _without_kernels(device: Device, problem: str) -> Fault:
+def _without_kernels(device: Device, backend: Backend) -> Fault:
     platform = devices.platform_of(device)
-    summary = f"{devices.model_of(device)} has no kernels: {problem}"
+    summary = f"{devices.model_of(device)} has no kernels: {backend.problem}"
     if mismatch := plugins.mismatch(platform):
         return Fault(summary, [mismatch.summary], mismatch.command)
-    is_gpu = platform in plugins.LIST_GPUS
-    if is_gpu and not re.search(r"buil[dt]", problem):
-        return Fault(summary, [], plugins.LIST_GPUS[platform])
-    settings = [f"JRX_{platform.upper()}=ON"] * is_gpu + re.findall(r"JRX_\w+=[\w-]+", problem)
-    command = " ".join([*settings, "pip install --force-reinstall --no-deps ."])
-    return Fault(summary, ["Build it again, in a checkout."], command)
+    command = backend.command or plugins.LIST_GPUS.get(platform, "export JAX_PLATFORMS=cpu")
+    return Fault(summary, [], command)
 
 
 def fault_of(device: Device) -> Fault | None:
@@ -32,7 +28,7 @@ def fault_of(device: Device) -> Fault | None:
     if device.platform == "cpu" and (idle := plugins.idle()):
         return idle
     backend = setting.backend_of(device)
-    return None if backend.module else _without_kernels(device, backend.problem)
+    return None if backend.module else _without_kernels(device, backend)
 
 
 def find_fault() -> Fault | None:
@@ -40,9 +36,7 @@ def find_fault() -> Fault | None:
     try:
         device = setting.default_device()
     except UserError as error:
-        logged = [f"JAX says: {said}" for said in plugins.start_jax()]
-        tools = [plugins.LIST_GPUS[plugin.platform] for plugin in plugins.installed()]
-        return Fault(str(error), logged, max(tools, default="unset JAX_PLATFORMS"))
+        return plugins.failed_start(str(error))
     if fault := fault_of(device):
         return fault
     check = next(iter(operations()[0].checks()))
@@ -57,5 +51,5 @@ def all_is_well(device: Device) -> tuple[str, str]:
     said = f"The kernels work on {devices.model_of(device)}."
     if device.platform == "cpu" and not plugins.cpu_was_asked_for() and os.path.exists("/dev/kfd"):
         unused = "This machine has an AMD GPU, but JAX has no plugin for it"
-        return f"{said} {unused}; see docs/install/rocm.md.", plugins.FOR_ANY_ROCM_7
+        return f"{said} {unused}; see docs/install/rocm.md.", plugins.INSTALL["rocm"]
     return said, SELFTEST

@@ -6,15 +6,15 @@ import dataclasses
 import functools
 import importlib
 import re
+import threading
 import warnings
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import ModuleType
 
 import jax
 
-from jax_rocm_ext._core import cuda_driver, hip_runtime
+from jax_rocm_ext._core import cuda_driver, hip_runtime, remedies
 
 # Lowering rules name a platform in lower case. The FFI registry wants these spellings.
 _REGISTRY_NAMES = {"cpu": "cpu", "rocm": "ROCM", "cuda": "CUDA"}
@@ -32,6 +32,7 @@ class Backend:
 
     module: ModuleType | None = None
     problem: str = ""
+    command: str = ""  # that mends it, if one is known
 
     @property
     def is_gpu(self) -> bool:
@@ -83,19 +84,24 @@ def prove_registration(target: str, device: jax.Device) -> None:
     and fail only in the program that calls it.
     """
     array = jax.ShapeDtypeStruct((1,), "float32")
+    errors = []
 
     def compile_probe() -> None:
-        with jax.default_device(device):
-            jax.jit(jax.ffi.ffi_call(target, array)).lower(array).compile()
+        try:
+            with jax.default_device(device):
+                jax.jit(jax.ffi.ffi_call(target, array)).lower(array).compile()
+        except RuntimeError as error:
+            errors.append(str(error).partition("\n")[0])
 
     # A new thread has none of the meshes and traces of the program that is being lowered.
-    with ThreadPoolExecutor(1) as pool:
-        error = pool.submit(compile_probe).exception()
-    if error:
-        said = str(error).partition("\n")[0]
-        raise RuntimeError(
-            f"JAX's plugin has not accepted the kernels ({said}); "
-            f"install the plugin for jax {jax.__version__}, as docs/install/rocm.md describes"
+    thread = threading.Thread(target=compile_probe)
+    thread.start()
+    thread.join()
+    if errors:
+        raise remedies.RemediableError(
+            f"JAX's plugin has not accepted the kernels ({errors[0]}); "
+            f"install the plugin for jax {jax.__version__}, as docs/install/rocm.md describes",
+            remedies.LIST_PACKAGES,
         )
 
 
@@ -142,8 +148,10 @@ def _load(platform: str) -> Backend:
     try:
         module = import_module(platform)
         _start(module, platform)
-    except (ImportError, OSError, RuntimeError) as error:
-        return Backend(problem=str(error))
+    except ImportError as error:
+        return Backend(problem=str(error), command=remedies.rebuild(platform))
+    except (OSError, RuntimeError) as error:
+        return Backend(problem=str(error), command=getattr(error, "command", ""))
     return Backend(module)
 
 

@@ -11,6 +11,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
+from jax_rocm_ext._core import remedies
+from jax_rocm_ext._core.remedies import RemediableError
+
 # The GPUs that run each generic target's code, from LLVM's AMDGPU back end.
 _GENERIC_TARGETS = {
     "gfx9-generic": "gfx90[02469c]",
@@ -40,17 +43,29 @@ def connect(module: ModuleType, used: Sequence[int], default: int) -> None:
     is excused unless it is the default. Both arguments number the GPUs as HIP does.
     """
     path = find_runtime()
-    for index, gpu in enumerate(visible_gpus(path)):
-        needs_code = index == default or (index in used and not gpu.is_integrated)
-        if needs_code and not has_code_for(gpu.target, module.architectures):
-            raise RuntimeError(
-                f"this build has no code for the AMD GPU {gpu.target}, only for "
-                f"{', '.join(module.architectures)}; build from source with "
-                f"JRX_ROCM_ARCHITECTURES={gpu.target.partition(':')[0]} (see docs/building.md), "
-                "or hide a GPU that you do not use with HIP_VISIBLE_DEVICES"
-            )
+    gpus = visible_gpus(path)
+    cards = [index for index, gpu in enumerate(gpus) if index in used and not gpu.is_integrated]
+    needed = [gpu for index, gpu in enumerate(gpus) if index == default or index in cards]
+    if lacking := [gpu for gpu in needed if not has_code_for(gpu.target, module.architectures)]:
+        if cards and all(gpu.is_integrated for gpu in lacking):
+            remedy, command = "hide that integrated GPU, which is JAX's default", _showing(cards)
+        else:
+            remedy = "hide it with HIP_VISIBLE_DEVICES, or build from source"
+            command = remedies.rebuild("rocm", [gpu.target.partition(":")[0] for gpu in needed])
+        raise RemediableError(
+            f"this build has no code for the AMD GPU {lacking[0].target}, only for "
+            f"{', '.join(module.architectures)}; {remedy}: {command}",
+            command,
+        )
     if problem := module.bind_runtime(path):
         raise RuntimeError(f"cannot use the HIP runtime: {problem}; check the ROCm installation")
+
+
+def _showing(gpus: Sequence[int]) -> str:
+    """The command that leaves only these visible."""
+    visible = os.environ.get("HIP_VISIBLE_DEVICES")
+    names = [visible.split(",")[index] if visible else str(index) for index in gpus]
+    return f"export HIP_VISIBLE_DEVICES={','.join(names)}"
 
 
 def find_runtime() -> str:
@@ -66,9 +81,10 @@ def find_runtime() -> str:
     reachable = {_launch_address(scope) for scope in (None, *plugins)}
     candidates = [path for path in runtimes if _launch_address(path) in reachable - {None}]
     if not plugins or len(candidates) != 1:
-        raise RuntimeError(
+        raise RemediableError(
             f"cannot tell which HIP runtime JAX uses among {', '.join(runtimes)}; make every "
-            "package in this process use the same ROCm"
+            "package in this process use the same ROCm",
+            remedies.LIST_PACKAGES,
         )
     return candidates[0]
 

@@ -30,7 +30,8 @@ def command(name, folder, **environment):
     ("name", "error", "next_command"),
     [
         ("jax-rocm7-pjrt", NO_GPU, "rocminfo"),
-        ("jax-rocm7-pjrt", NO_LIBRARY, "pip install 'jax[rocm7-local]<0.11.2'"),
+        ("jax-rocm7-pjrt", NO_LIBRARY, plugins.INSTALL["rocm"]),
+        ("jax-rocm7-plugin", NO_GPU, plugins.INSTALL["rocm"]),
         ("jax_cuda13_pjrt", "cuInit(0) failed", "nvidia-smi"),
     ],
 )
@@ -52,6 +53,20 @@ def test_selftest_fails(tmp_path):
     assert NO_GPU in process.stdout
 
 
+@pytest.mark.parametrize(("name", "platform"), [("selftest", "rocm"), ("info", "cuda")])
+def test_a_platform_that_was_asked_for_and_cannot_start(name, platform, tmp_path):
+    install(tmp_path, "jax-rocm7-pjrt", error=NO_LIBRARY)
+    process = command(name, tmp_path, JAX_PLATFORMS=platform)
+    assert process.returncode != 0
+    assert NO_LIBRARY in process.stdout
+    assert process.stdout.endswith(f"Next: {plugins.INSTALL[platform]}\n")
+
+
+def test_what_jax_says_of_an_unknown_plugin_is_passed_on(tmp_path):
+    install(tmp_path, "another-plugin", error="it broke")
+    assert "JAX says: it broke" in command("info", tmp_path).stdout
+
+
 @pytest.mark.parametrize("setting", ["JAX_PLATFORMS", "JAX_PLATFORM_NAME", "JAX_DEFAULT_DEVICE"])
 def test_the_cpu_may_be_asked_for(setting, tmp_path):
     install(tmp_path, "jax-rocm7-pjrt")
@@ -66,7 +81,7 @@ def test_the_cpu_may_be_asked_for(setting, tmp_path):
         (f"{jax.__version__}.post1", None),
         (f"{jax.__version__}+rocm7.14.1", None),
         ("0.10.99+rocm10.0.0", "pip install jax==0.10.99 jaxlib==0.10.99"),
-        ("0.7.1", plugins.FOR_ANY_ROCM_7),
+        ("0.7.1", plugins.INSTALL["rocm"]),
     ],
 )
 def test_a_plugin_for_another_jax(version, remedy, tmp_path, monkeypatch):

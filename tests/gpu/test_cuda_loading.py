@@ -1,5 +1,6 @@
 """What `_cuda` does on machines that can and cannot run it."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -40,7 +41,7 @@ def test_accepts_a_newer_gpu_through_ptx(tmp_path: Path) -> None:
 def test_names_a_gpu_that_it_has_no_code_for(tmp_path: Path) -> None:
     problem = load_with(tmp_path, second_gpu="35").problem
     assert "no code for the NVIDIA GPU sm_35" in problem
-    assert "JRX_CUDA_ARCHITECTURES=sm_35 " in problem
+    assert re.search(r"JRX_CUDA_ARCHITECTURES=sm_\d+,sm_35 ", problem)
 
 
 def test_reports_a_driver_that_is_too_old(tmp_path: Path) -> None:

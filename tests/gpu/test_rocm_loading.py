@@ -97,7 +97,7 @@ def test_names_a_gpu_that_it_has_no_code_for(headers: str, tmp_path: Path, gpu: 
         MOCK_GPUS=f"{gpu}=65536 gfx803:xnack-=65536",
     )
     assert "no code for the AMD GPU gfx803:xnack-" in outcome.problem
-    assert "JRX_ROCM_ARCHITECTURES=gfx803 " in outcome.problem
+    assert f"JRX_ROCM_ARCHITECTURES={gpu},gfx803 " in outcome.problem
 
 
 def _beside_an_integrated_gpu(folder: Path, gpu: str, card: int, **options) -> Outcome:
@@ -121,6 +121,7 @@ def test_an_integrated_gpu_without_code_spares_the_card(card, jax_uses, tmp_path
 def test_an_integrated_gpu_needs_code_if_programs_run_on_it(tmp_path: Path, gpu: str) -> None:
     outcome = _beside_an_integrated_gpu(tmp_path, gpu, card=1, jax_uses=(0, 1))
     assert "no code for the AMD GPU gfx803" in outcome.problem
+    assert outcome.problem.endswith("export HIP_VISIBLE_DEVICES=1")
 
 
 def test_picks_the_plugins_runtime_out_of_two(tmp_path: Path, gpu: str) -> None:

@@ -1,5 +1,5 @@
-// The host's calls to HIP or CUDA. None allocates or waits, so all are legal while a stream is
-// captured.
+// The host's calls to HIP or CUDA. None allocates a buffer or waits for the GPU, so all are legal
+// while a stream is captured.
 //
 // One binary meets many HIP runtimes. Use only calls, structs and enum values that are the same in
 // all of them from 5.2 on, and forward each new call in hip_binding.cc.
