@@ -10,6 +10,7 @@ import pytest
 import routes
 
 import jax_rocm_ext as jrx
+from jax_rocm_ext._ops.sum import xla_cpu
 
 from .programs import MARKS, assert_left_stock, lowered, run, targets, whole_numbers
 
@@ -34,7 +35,8 @@ on_a_cpu = pytest.mark.skipif(routes.backend().is_gpu, reason="a GPU fuses such 
     ],
     ids=str,
 )
-def test_kernel_reads_the_operand_as_it_is_stored(dtype, options):
+def test_kernel_reads_the_operand_as_it_is_stored(dtype, options, monkeypatch):
+    monkeypatch.setattr(xla_cpu, "_VERSION", (0, 10))  # 0.9 leaves short axes to XLA
     x = jnp.asarray(whole_numbers(*SHAPE, dtype="int64").astype(dtype))
 
     def function(x):

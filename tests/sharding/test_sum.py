@@ -25,6 +25,7 @@ AXES = (0, 1, (0, 2), (0, 1, 2))
 
 @pytest.fixture(autouse=True)
 def _columns_of_any_width_take_the_kernel(monkeypatch):
+    monkeypatch.setattr(xla_cpu, "_VERSION", (0, 11))
     monkeypatch.setattr(xla_cpu, "MANY_RESULTS", A.size)
 
 

@@ -25,7 +25,8 @@ def test_large_argument_takes_the_kernel():
     assert _lowered(lambda a: jrx.sum(a, 1), LARGE).count(routes.SUM_TARGET) == 1
 
 
-_OLD_XLA = jax.__version_info__ < (0, 11)
+def _by_jax(on_0_9, on_0_10, later):
+    return {(0, 9): on_0_9, (0, 10): on_0_10}.get(jax.__version_info__[:2], later)
 
 
 @pytest.mark.parametrize(
@@ -33,18 +34,18 @@ _OLD_XLA = jax.__version_info__ < (0, 11)
     [
         ("kernel", jax.lax.sort, (8, 2**14, 3), "float32", 1),
         ("dot", lambda a: a @ a[0, :3], (8, 2**14, 3), "float32", 1),
-        ("kernel" if _OLD_XLA else "dot", lambda a: a[:, :8] @ a, (8, 2**15), "float32", 0),
+        (_by_jax("dot", "kernel", "dot"), lambda a: a[:, :8] @ a, (8, 2**15), "float32", 0),
         ("slices", jnp.square, (2**14, 3, 4), "bfloat16", 1),
         ("fused", jnp.square, (2**14, 3, 7), "bfloat16", 1),
-        ("slices" if _OLD_XLA else "fused", jnp.square, (3, 2**15), "float32", 0),
+        (_by_jax("fused", "slices", "fused"), jnp.square, (3, 2**15), "float32", 0),
         ("fused", jnp.transpose, (3, 2**15), "float32", 1),
         ("fused", jnp.square, (2**15, 3), "int32", 1),
         ("fused", jnp.square, (2**8, 2**10), "int32", 1),
         ("kernel", lambda a: a > 0, (2**8, 2**10), "float32", 1),
         ("kernel", jnp.asarray, (2**8, 2**10), "float32", 1),
-        ("xla-cpu", jnp.asarray, (2**10, 2**10), "float32", 1),
-        ("kernel", jnp.asarray, (2**17, 8), "float32", 1),
-        ("kernel" if _OLD_XLA else "xla-cpu", jnp.asarray, (40, 2**11), "float32", 0),
+        (_by_jax("kernel", "xla-cpu", "xla-cpu"), jnp.asarray, (2**10, 2**10), "float32", 1),
+        (_by_jax("xla-cpu", "kernel", "kernel"), jnp.asarray, (2**17, 8), "float32", 1),
+        (_by_jax("xla-cpu", "kernel", "xla-cpu"), jnp.asarray, (40, 2**11), "float32", 0),
         ("xla-cpu", jnp.asarray, (2**17, 8), "complex64", 1),
         ("kernel", jnp.asarray, (2**10, 2**10), "complex64", 1),
         ("xla-cpu", jnp.asarray, (2**10, 2**10), "int32", 0),

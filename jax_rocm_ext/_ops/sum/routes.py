@@ -96,7 +96,8 @@ ROUTES: tuple[Route[Call], ...] = (
         f"{xla_cpu.LONG_ROW} terms or more; from jax 0.11, smaller arrays of real floats with "
         f"{xla_cpu.MANY_RESULTS} results side by side; other types along axes of up to "
         f"{xla_cpu.WINDOW}; narrow integers in rows of under {xla_cpu.LONG_ROW_OF_BYTES} bytes; "
-        "and columns of integers that are not widened",
+        "and columns of integers that are not widened. On jax 0.9, real floats instead along such "
+        "short axes, or with so many results side by side",
         "XLA is as fast as the kernel for this class",
         lambda call: _on_cpu(call) and xla_cpu.keeps_up(call),
         plain.reduce,

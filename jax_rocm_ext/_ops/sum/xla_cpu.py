@@ -1,7 +1,7 @@
 """How well XLA sums on a CPU.
 
-Real floats go to a library, which is vectorised along rows or columns and also makes a matrix
-product as it sums it. Other types are summed in plain loops, and a long axis in several passes.
+From jax 0.10, real floats go to a library, which is vectorised along rows or columns and also makes
+a matrix product as it sums it. All else is summed in loops, and a long axis in several passes.
 `bench --op harm` searches for calls that these bounds misjudge.
 """
 
@@ -23,7 +23,7 @@ _WIDE_BYTES = 1 << 16
 # That of later versions sums so many results side by side as fast as the kernel, even in the cache.
 MANY_RESULTS = 1024
 
-_IS_OLD = jax.__version_info__ < (0, 11)
+_VERSION = jax.__version_info__[:2]
 
 
 def _is_real(call: Call) -> bool:
@@ -35,7 +35,8 @@ def _is_widened(call: Call) -> bool:
 
 
 def _has_wide_columns(call: Call) -> bool:
-    return _IS_OLD and call.inner * dtypes.accumulator(call.dtype).itemsize > _WIDE_BYTES
+    width = call.inner * dtypes.accumulator(call.dtype).itemsize
+    return _VERSION == (0, 10) and width > _WIDE_BYTES
 
 
 def gains_by_slices(call: Call) -> bool:
@@ -52,12 +53,15 @@ def fuses_the_dot(call: Call) -> bool:
 
 def keeps_up(call: Call) -> bool:
     """With the kernel, on an operand that is in memory."""
+    has_short_axes = all(call.shape[axis] <= WINDOW for axis in call.axes)
+    if _is_real(call) and _VERSION < (0, 10):
+        return has_short_axes or call.inner >= MANY_RESULTS
     if _is_real(call):
         if call.size * call.operand_dtype.itemsize >= LARGE_BYTES:
             has_long_rows = call.inner == 1 and call.terms_in(call.groups[-1]) >= LONG_ROW
             return has_long_rows and call.operand_dtype != "float16"
-        return call.inner >= MANY_RESULTS and not _IS_OLD
-    if all(call.shape[axis] <= WINDOW for axis in call.axes):
+        return call.inner >= MANY_RESULTS and _VERSION > (0, 10)
+    if has_short_axes:
         return True
     if _is_widened(call):
         is_rows = len(call.groups) == call.inner == 1
