@@ -87,22 +87,24 @@ def choose(
             implementation == "native" and route.preferred
         ):
             continue
+        if not route.matches(call):
+            continue
         if route.is_native and backends.load(platform).module is None:
             detour = backends.load(platform).problem
             if implementation == "native":
                 raise no_kernel(detour)
             if not journal.is_kept():
                 backends.warn_of_fallback(platform)
-        elif route.matches(call):
-            if implementation == "native" and not route.is_native:
-                raise no_kernel(route.reason)
-            if implementation is None and (overruling := _overruling(route, call, platform)):
-                detour = overruling
-                continue
-            is_forced = implementation == "xla" and route is routes[-1]
-            reason = "implementation='xla' was passed" if is_forced else detour or route.reason
-            journal.note(journal.Verdict(route.name, reason, route.is_native, call))
-            return route
+            continue
+        if implementation == "native" and not route.is_native:
+            raise no_kernel(route.reason)
+        if implementation is None and (overruling := _overruling(route, call, platform)):
+            detour = overruling
+            continue
+        is_forced = implementation == "xla" and route is routes[-1]
+        reason = "implementation='xla' was passed" if is_forced else detour or route.reason
+        journal.note(journal.Verdict(route.name, reason, route.is_native, call))
+        return route
     raise LookupError(f"no route matches {call}")
 
 

@@ -71,7 +71,8 @@ def _shares_lu(call: Call) -> bool:
 
 def _fits_kernel(call: Call) -> bool:
     backend = backends.load(call.platform)
-    assert backend.module is not None
+    if backend.module is None:
+        return True  # so that the user is told what is missing
     if not backend.is_gpu:
         return call.shape[-1] <= MAX_CPU_ORDER
     lds_bytes = backend.module.lds_bytes()
