@@ -39,7 +39,7 @@ def _run_in_place(function, a, sharding):
     operand = jax.device_put(a, sharding)
     compiled = jax.jit(function).lower(operand).compile()
     assert not [name for name in _MOVES_DATA if name in compiled.as_text()]
-    results = compiled(operand)
+    results = jax.block_until_ready(compiled(operand))  # or a replica may count for the next test
     for result in jax.tree.leaves(results):
         assert result.sharding.is_equivalent_to(sharding, result.ndim)
     return results
@@ -94,7 +94,8 @@ def test_vmapped_axis_stays_sharded(implementation):
 def test_sharded_matrix_axes_are_gathered(implementation):
     a = regular(2, n=4)
     operand = jax.device_put(a, NamedSharding(_mesh(), P(None, "x", "y")))
-    assert_slogdet_and_inv(jrx.slogdet_and_inv(operand, implementation=implementation), a)
+    results = jrx.slogdet_and_inv(operand, implementation=implementation)
+    assert_slogdet_and_inv(jax.block_until_ready(results), a)
 
 
 def test_shard_map(implementation):
