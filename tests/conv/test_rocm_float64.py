@@ -8,12 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import routes
-from jax.sharding import AxisType, NamedSharding, PartitionSpec
+from jax.sharding import NamedSharding, PartitionSpec
+from sharding.programs import line
 
 import jax_rocm_ext as jrx
-from jax_rocm_ext._core import backends, tuning
+from jax_rocm_ext._core import tuning
 from jax_rocm_ext._ops.conv import hook
 from jax_rocm_ext._ops.conv.call import Call
+from jax_rocm_ext._transforms.explain import platforms
 
 from . import oracle
 from .checks import TARGET, assert_same, operands, result_and_gradients
@@ -33,8 +35,7 @@ LIBRARY_LAYERS = {
 
 @pytest.fixture(autouse=True)
 def _rocm_kernels():
-    module = types.SimpleNamespace(lds_bytes=lambda: 64 * 1024, workspace_bytes={})
-    with backends.imagined("rocm", backends.Backend(module)):
+    with platforms.assumed("rocm"):
         yield
 
 
@@ -64,9 +65,8 @@ def test_it_takes_the_kernel_whatever_tune_found(layer, tuned, monkeypatch):
 def test_it_takes_the_kernel_with_sharded_weights():
     if routes.platform() != "cpu":
         pytest.skip("needs several devices")
-    mesh = jax.make_mesh((4,), ("x",), (AxisType.Auto,))
     whole, by_outputs = (
-        NamedSharding(mesh, PartitionSpec(None, None, None, x)) for x in (None, "x")
+        NamedSharding(line(), PartitionSpec(None, None, None, x)) for x in (None, "x")
     )
     assert _calls(WIDE, WIDE, "float32", (whole, by_outputs, whole))[0] == 0
     assert _calls(WIDE, WIDE, "float64", (whole, by_outputs, whole)) == (3, 0)

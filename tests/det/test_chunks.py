@@ -7,8 +7,8 @@ import re
 import jax
 import numpy as np
 import pytest
-from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
+from sharding.programs import both_axis_types, line, placed
 
 import jax_rocm_ext as jrx
 from jax_rocm_ext._ops.det import chunks, primitive
@@ -24,9 +24,13 @@ FUNCTIONS = {
 }
 
 
-def _solved_batches(function, batch, platform):
+def _lowered(function, batch, platform):
     traced = jax.jit(function).trace(jax.ShapeDtypeStruct((*batch, 5, 5), "float32"))
-    text = traced.lower(lowering_platforms=(platform,)).as_text()
+    return traced.lower(lowering_platforms=(platform,)).as_text()
+
+
+def _solved_batches(function, batch, platform):
+    text = _lowered(function, batch, platform)
     shapes = re.findall(r"triangular_solve.*-> tensor<([\dx]*)x5x5xf32>", text)
     return {math.prod(map(int, shape.split("x"))) for shape in shapes}
 
@@ -40,10 +44,8 @@ def test_a_large_batch_is_split_on_rocm_alone(function):
 
 
 def test_a_value_alone_needs_no_solve_and_is_not_split():
-    traced = jax.jit(lambda a: jrx.slogdet(a, implementation="xla")).trace(
-        jax.ShapeDtypeStruct((65_536, 5, 5), "float32")
-    )
-    assert "32768" not in traced.lower(lowering_platforms=("rocm",)).as_text()
+    slogdet = functools.partial(jrx.slogdet, implementation="xla")
+    assert "32768" not in _lowered(slogdet, (65_536,), "rocm")
 
 
 @pytest.mark.parametrize(
@@ -61,16 +63,15 @@ def test_each_matrix_keeps_its_place(batch, devices):
     np.testing.assert_array_equal(transposed, a.mT, strict=True)
 
 
-@pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
+@both_axis_types
 @pytest.mark.parametrize(
     ("batch", "spec"), [((44,), P("x")), ((3, 12), P(None, "x")), ((4, 9), P("x"))]
 )
-def test_no_matrix_leaves_its_device(batch, spec, kind, monkeypatch):
+def test_no_matrix_leaves_its_device(batch, spec, axis_type, monkeypatch):
     monkeypatch.setattr(chunks, "ROCM_BATCH_LIMIT", 16)
     monkeypatch.setattr(primitive, "Call", lambda _, *rest, **more: Call("rocm", *rest, **more))
-    mesh = jax.make_mesh((4,), ("x",), (kind,), devices=jax.devices("cpu"))
     a = np.random.default_rng(0).standard_normal((*batch, 5, 5))
-    sharded = jax.device_put(a, NamedSharding(mesh, spec))
+    sharded = placed(a, line(axis_type), spec)
     lowered = jax.jit(lambda a: jrx.inv(a, implementation="xla")).lower(sharded)
     assert "stablehlo.while" in lowered.as_text()
     compiled = lowered.compile()
