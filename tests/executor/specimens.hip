@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "gpu/runtime/api.h"
-#include "gpu/wave/shuffle.h"
+#include "gpu/wave/group.h"
 
 namespace executor {
 namespace {
@@ -101,6 +101,37 @@ __global__ void shuffle_in_each_branch(Specimen s) {
   s.output[global_index()] = threadIdx.x < s.parameter ? shuffle<8>(1, 0) : shuffle<8>(2, 0);
 }
 
+// The values are the bits of a T. The parameter is the group's width.
+template <class T, class Combine, int kGroup = 32>
+__global__ void reduce(Specimen s) {
+  if constexpr (kGroup > 1) {
+    if (s.parameter < kGroup) return reduce<T, Combine, kGroup / 2>(s);
+  }
+  reinterpret_cast<T*>(s.output)[global_index()] =
+      group_reduce<kGroup>(reinterpret_cast<const T*>(s.input)[global_index()], Combine{});
+}
+
+// The threads with a positive value add to their group's sum that of the lane that the sum names.
+// All then meet in a wider shuffle, which keeps each value where it is, and in a barrier.
+template <int kGroup>
+__global__ void reduce_where_positive(Specimen s) {
+  int value = s.input[global_index()];
+  if (value > 0) {
+    const int sum = group_reduce<kGroup>(value, Plus{});
+    value = sum + shuffle<kGroup>(value, sum % kGroup);
+  }
+  s.output[global_index()] = shuffle<32>(value, threadIdx.x % 32);
+  __syncthreads();
+}
+
+// The threads below the parameter read the lane that their value names.
+__global__ void broadcast_in_wave(Specimen s) {
+  if (threadIdx.x >= s.parameter) return;
+  const jrx::Complex<double> own(threadIdx.x, 1000.0 * threadIdx.x);
+  const jrx::Complex<double> z = wave_broadcast(own, s.input[global_index()]);
+  s.output[global_index()] = static_cast<int>(z.re + z.im);
+}
+
 // Writes down the order in which the threads ran. The last element counts them, from the poison.
 __global__ void record_order(Specimen s) {
   s.output[++s.output[gridDim.x * blockDim.x]] = static_cast<int>(global_index());
@@ -132,6 +163,17 @@ constexpr std::pair<std::string_view, void (*)(Specimen)> kSpecimens[] = {
     {"barrier_in_each_branch", barrier_in_each_branch},
     {"shuffle_in_one_branch", shuffle_in_one_branch},
     {"shuffle_in_each_branch", shuffle_in_each_branch},
+    {"largest_int32", reduce<int, Larger>},
+    {"largest_uint32", reduce<unsigned, Larger>},
+    {"largest_uint64", reduce<uint64_t, Larger>},
+    {"sum_float32", reduce<float, Plus>},
+    {"sum_float64", reduce<double, Plus>},
+    {"reduce_2_where_positive", reduce_where_positive<2>},
+    {"reduce_4_where_positive", reduce_where_positive<4>},
+    {"reduce_8_where_positive", reduce_where_positive<8>},
+    {"reduce_16_where_positive", reduce_where_positive<16>},
+    {"reduce_32_where_positive", reduce_where_positive<32>},
+    {"broadcast_in_wave", broadcast_in_wave},
     {"record_order", record_order},
     {"idle", idle},
     {"idle_within_128", idle_within<128>},

@@ -147,9 +147,9 @@ def test_a_divergent_barrier_is_caught(name, split):
 
 @pytest.mark.parametrize("name", ["shuffle_in_one_branch", "shuffle_in_each_branch"])
 def test_a_divergent_shuffle_is_caught(name):
-    run_specimen(name, parameter=128)  # Whole waves may part.
+    run_specimen(name, parameter=8)  # Whole groups may part.
     with caught(r"divergent shuffle .* at specimens\.hip:\d+"):
-        run_specimen(name, parameter=8)
+        run_specimen(name, parameter=12)
 
 
 @pytest.mark.parametrize(

@@ -49,6 +49,8 @@ dim3 threadIdx, blockIdx, blockDim, gridDim;
 int warpSize;
 void executor::barrier() { std::abort(); }
 uint64_t executor::read_lane(uint64_t, int, int) { std::abort(); }
+int executor::move_by_dpp(int, int) { std::abort(); }
+int executor::broadcast(int, int) { std::abort(); }
 bool executor::vote(bool) { std::abort(); }
 namespace jrx::cpu::JRX_ISA {
 void run(const DetProblem&, const Pool&) { std::abort(); }

@@ -11,16 +11,9 @@ JRX_DEVICE Complex<R> shuffle(Complex<R> z, int source) {
   return {shuffle<kGroup>(z.re, source), shuffle<kGroup>(z.im, source)};
 }
 
-// Integers travel as 32-bit words.
-template <int kGroup>
-JRX_DEVICE uint32_t shuffle_xor(uint32_t value, int bits) {
-  return shuffle_xor<kGroup>(static_cast<int>(value), bits);
-}
-
-template <int kGroup>
-JRX_DEVICE uint64_t shuffle_xor(uint64_t value, int bits) {
-  const uint64_t high = shuffle_xor<kGroup>(static_cast<uint32_t>(value >> 32), bits);
-  return high << 32 | shuffle_xor<kGroup>(static_cast<uint32_t>(value), bits);
+template <class R>
+JRX_DEVICE Complex<R> wave_broadcast(Complex<R> z, int lane) {
+  return {wave_broadcast(z.re, lane), wave_broadcast(z.im, lane)};
 }
 
 struct Larger {
@@ -37,11 +30,17 @@ struct Plus {
   }
 };
 
-// Combines the values of a group, and gives every lane the result.
+// Combines the values of a group in pairs, then pairs of pairs, and so on. If `combine` commutes,
+// every lane gets the same bits, on either vendor's GPU.
 template <int kGroup, class T, class Combine>
 JRX_DEVICE T group_reduce(T value, Combine combine) {
-  JRX_UNROLL
-  for (int bit = 1; bit < kGroup; bit *= 2) value = combine(value, shuffle_xor<kGroup>(value, bit));
+  static_assert(kGroup >= 1 && kGroup <= 32 && (kGroup & (kGroup - 1)) == 0);
+  if constexpr (kGroup >= 2) value = combine(value, shuffle_nearby<kGroup, 1>(value));
+  if constexpr (kGroup >= 4) value = combine(value, shuffle_nearby<kGroup, 2>(value));
+  // The lanes of each half agree by now, so any lane of the other half will do.
+  if constexpr (kGroup >= 8) value = combine(value, shuffle_nearby<kGroup, 7>(value));
+  if constexpr (kGroup >= 16) value = combine(value, shuffle_nearby<kGroup, 15>(value));
+  if constexpr (kGroup >= 32) value = combine(value, shuffle<32>(value, ~threadIdx.x % 32));
   return value;
 }
 

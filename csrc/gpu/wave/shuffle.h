@@ -1,16 +1,50 @@
 // Lanes exchange values within groups of at most 32, so one kernel serves waves of 32 and of 64.
-// Every lane of a wave must reach a shuffle or a vote together.
+//
+// A group of up to 16 lanes may exchange values while the rest of its wave is elsewhere, provided
+// that the whole group takes part. Anything wider must be reached by the whole wave together.
+// A value is an integer of 32 or 64 bits, a float or a double.
 #pragma once
 
 #include "gpu/vendor.h"
 
 namespace jrx::gpu {
 
-// The value held by lane `source` of this lane's group. T is a 32-bit integer, float or double.
+#ifdef __NVCC__
+
+// The lanes of this lane's group, one bit each.
+template <int kGroup>
+JRX_DEVICE unsigned group_members() {
+  return ~0u >> (32 - kGroup) << (threadIdx.x & (32 - kGroup));
+}
+
+#else
+
+// AMD's lanes exchange 32 bits at a time.
+template <class T, class Move>
+JRX_DEVICE T move_words(T value, Move move) {
+  if constexpr (sizeof(T) == 4) {
+    return bit_cast<T>(move(bit_cast<int>(value)));
+  } else {
+    const uint64_t bits = bit_cast<uint64_t>(value);
+    const uint64_t low = move_words(static_cast<uint32_t>(bits), move);
+    const uint64_t high = move_words(static_cast<uint32_t>(bits >> 32), move);
+    return bit_cast<T>(high << 32 | low);
+  }
+}
+
+#endif
+
+// The value held by lane `source` of this lane's group.
 template <int kGroup, class T>
 JRX_DEVICE T shuffle(T value, int source) {
-#ifdef __NVCC__
-  return __shfl_sync(~0u, value, source, kGroup);
+#if defined(__NVCC__)
+  return __shfl_sync(group_members<kGroup>(), value, source, kGroup);
+#elif defined(__AMDGCN__)
+  // In this form a constant source becomes the instruction's offset.
+  const int first = threadIdx.x & (__builtin_amdgcn_wavefrontsize() - kGroup);
+  const int address = 4 * first + 4 * source;
+  return move_words(
+      value, [=](int word) JRX_LAMBDA { return __builtin_amdgcn_ds_bpermute(address, word); });
 #else
   return __shfl(value, source, kGroup);
 #endif
@@ -20,9 +54,38 @@ JRX_DEVICE T shuffle(T value, int source) {
 template <int kGroup, class T>
 JRX_DEVICE T shuffle_xor(T value, int bits) {
 #ifdef __NVCC__
-  return __shfl_xor_sync(~0u, value, bits, kGroup);
+  return __shfl_xor_sync(group_members<kGroup>(), value, bits, kGroup);
 #else
   return __shfl_xor(value, bits, kGroup);
+#endif
+}
+
+// The same for the bits 1, 2, 7 or 15. AMD has these as DPP, a modifier of the instruction that
+// uses the value.
+template <int kGroup, int kBits, class T>
+JRX_DEVICE T shuffle_nearby(T value) {
+  static_assert(kBits < kGroup && (kBits == 1 || kBits == 2 || kBits == 7 || kBits == 15));
+#ifdef __NVCC__
+  return shuffle_xor<kGroup>(value, kBits);
+#else
+  return move_words(value, [](int word) JRX_LAMBDA {
+    // quad_perm:[1,0,3,2], quad_perm:[2,3,0,1], row_half_mirror and row_mirror
+    constexpr int kControl = kBits == 1 ? 0xb1 : kBits == 2 ? 0x4e : kBits == 7 ? 0x141 : 0x140;
+    // With full masks and bound_ctrl no lane keeps an old value, so the move can be folded away.
+    return __builtin_amdgcn_update_dpp(0, word, kControl, 0xf, 0xf, true);
+  });
+#endif
+}
+
+// The value held by one lane of the whole wave. All name the same lane, which is under 32. On AMD
+// the result is in scalar registers.
+template <class T>
+JRX_DEVICE T wave_broadcast(T value, int lane) {
+#ifdef __NVCC__
+  return __shfl_sync(~0u, value, lane);
+#else
+  return move_words(value,
+                    [=](int word) JRX_LAMBDA { return __builtin_amdgcn_readlane(word, lane); });
 #endif
 }
 

@@ -18,7 +18,10 @@ int warpSize = 64;
 namespace executor {
 namespace {
 
-enum class Stop { kExit, kBarrier, kShuffle, kVote, kFault };
+enum class Stop { kExit, kBarrier, kShuffle, kBroadcast, kVote, kFault };
+
+// The widest group that may shuffle without the rest of its wave. It is a row of DPP.
+constexpr int kRowLanes = 16;
 
 struct Thread {
   Fiber fiber;
@@ -28,11 +31,13 @@ struct Thread {
   // Why and where the thread last stopped.
   Stop stop = Stop::kExit;
   const void* site = nullptr;
+  bool ready = false;  // to go on from there
 
-  // Its part in a shuffle or a vote.
+  // Its part in an exchange.
+  unsigned width = 0;  // the aligned lanes that must meet
   uint64_t offered = 0;
   uint64_t received = 0;
-  unsigned source = 0;
+  unsigned source = 0;  // counted from the first of those lanes
 };
 
 Thread threads[kMaxThreads];
@@ -61,13 +66,24 @@ uint64_t stop_at(Stop stop, const void* site) {
   return self.received;
 }
 
+uint64_t exchange(Stop stop, const void* site, unsigned width, uint64_t offered,
+                  unsigned source = 0) {
+  running->width = width;
+  running->offered = offered;
+  running->source = source;
+  return stop_at(stop, site);
+}
+
+bool is_in_exchange(const Thread& thread) { return thread.stop > Stop::kBarrier; }
+
 void thread_body() {
   running_kernel->call();
   stop_at(Stop::kExit, nullptr);
 }
 
 const char* name_of(Stop stop) {
-  return stop == Stop::kBarrier ? "barrier" : stop == Stop::kShuffle ? "shuffle" : "vote";
+  constexpr const char* kNames[] = {"exit", "barrier", "shuffle", "broadcast", "vote"};
+  return kNames[static_cast<int>(stop)];
 }
 
 std::string describe(const Thread& thread) {
@@ -89,18 +105,26 @@ void randomise(std::vector<T>& order, size_t count) {
   std::ranges::shuffle(order, generator);
 }
 
-// Links the lanes in a random order and returns the first.
-Thread& chain(std::span<Thread> wave) {
-  static std::vector<int> order;
-  randomise(order, wave.size());
+// Links the lanes that are ready, and returns the first, if there is one.
+Thread* chain(std::span<Thread> wave, std::span<const int> order) {
   Thread* first = nullptr;
-  for (int lane : order) wave[lane].next = std::exchange(first, &wave[lane]);
-  return *first;
+  for (int lane : order) {
+    if (std::exchange(wave[lane].ready, false)) wave[lane].next = std::exchange(first, &wave[lane]);
+  }
+  return first;
 }
 
-void exchange_values(std::span<Thread> wave) {
-  for (Thread& lane : wave) {
-    lane.received = lane.source < wave.size() ? wave[lane.source].offered : ~uint64_t{0};
+void exchange_values(std::span<Thread> group) {
+  for (Thread& lane : group) {
+    lane.received = lane.source < group.size() ? group[lane.source].offered : ~uint64_t{0};
+  }
+}
+
+void require_one_source(std::span<Thread> wave) {
+  for (const Thread& lane : wave) {
+    if (lane.source == wave.front().source) continue;
+    throw Fault(text("broadcast from both lane ", wave.front().source, " and lane ", lane.source,
+                     " in block ", blockIdx.x, " at ", source_lines(lane.site)));
   }
 }
 
@@ -109,26 +133,52 @@ void count_votes(std::span<Thread> wave) {
   for (Thread& lane : wave) lane.received = any;
 }
 
+// The lanes that one in an exchange waits for. A block's last wave may lack some.
+std::span<Thread> group_of(std::span<Thread> wave, size_t lane) {
+  const size_t width = wave[lane].width, first = lane & -width;
+  return wave.subspan(first, std::min(width, wave.size() - first));
+}
+
+// Carries out each exchange whose lanes have all arrived.
+void complete_exchanges(std::span<Thread> wave) {
+  for (size_t lane = 0; lane < wave.size(); ++lane) {
+    const Thread& first = wave[lane];
+    if (!is_in_exchange(first) || (lane & (first.width - 1)) != 0) continue;
+    const std::span group = group_of(wave, lane);
+    const auto has_arrived = [&](const Thread& other) { return other.site == first.site; };
+    if (!std::ranges::all_of(group, has_arrived)) continue;
+    if (first.stop == Stop::kBroadcast) require_one_source(group);
+    if (first.stop == Stop::kVote) {
+      count_votes(group);
+    } else {
+      exchange_values(group);
+    }
+    for (Thread& member : group) member.ready = true;
+    lane += group.size() - 1;
+  }
+}
+
 // Runs a wave until it reaches a barrier or exits.
 void run_wave(std::span<Thread> wave) {
-  Thread& first = chain(wave);
-  while (true) {
+  static std::vector<int> order;
+  randomise(order, wave.size());
+  for (Thread& lane : wave) lane.ready = true;
+  while (Thread* first = chain(wave, order)) {
     in_kernel = true;
-    hand_over(host, first);
+    hand_over(host, *first);
     in_kernel = false;
     if (running->stop == Stop::kFault) {
       throw Fault(text(fault_text, ", by thread ", running->index, " of block ", blockIdx.x, " at ",
                        source_lines(running->site)));
     }
-    for (const Thread& lane : wave) require_together(wave.front(), lane);
-    if (first.stop == Stop::kShuffle) {
-      exchange_values(wave);
-    } else if (first.stop == Stop::kVote) {
-      count_votes(wave);
-    } else {
-      return;
-    }
+    complete_exchanges(wave);
   }
+  // No lane can go on, so one that is still in an exchange waits in vain.
+  for (size_t lane = 0; lane < wave.size(); ++lane) {
+    if (!is_in_exchange(wave[lane])) continue;
+    for (const Thread& other : group_of(wave, lane)) require_together(wave[lane], other);
+  }
+  for (const Thread& lane : wave) require_together(wave.front(), lane);
 }
 
 void run_block(std::span<Thread> block) {
@@ -194,14 +244,38 @@ uint64_t read_lane(uint64_t bits, int source, int width) {
   if (source < 0 || source >= width) [[unlikely]] {
     stop_launch(text("shuffle from lane ", source, " of a group of ", width), site);
   }
-  running->offered = bits;
-  running->source = (running->index & (warpSize - width)) + source;
-  return stop_at(Stop::kShuffle, site);
+  if (width <= kRowLanes) return exchange(Stop::kShuffle, site, width, bits, source);
+  const unsigned first = running->index & (warpSize - width);
+  return exchange(Stop::kShuffle, site, warpSize, bits, first + source);
+}
+
+// As in the table of DPP_CTRL values in AMD's ISA guides.
+int move_by_dpp(int word, int control) {
+  const void* site = __builtin_return_address(0);
+  const unsigned lane = running->index;
+  const auto read = [&](unsigned width, unsigned source) {
+    return static_cast<int>(exchange(Stop::kShuffle, site, width, word, source));
+  };
+  if (control == 0x140) return read(16, 15 - lane % 16);  // row_mirror
+  if (control == 0x141) return read(8, 7 - lane % 8);     // row_half_mirror
+  if (control > 0xff) stop_launch(text("the executor has no model of DPP control ", control), site);
+  // quad_perm: two bits for each lane of four name its source. If none crosses from one pair to
+  // the other, a pair does not need the other to be active.
+  const unsigned source = control >> 2 * (lane % 4) & 3;
+  const bool within_pairs = (control & 0b10'10'10'10) == 0b10'10'00'00;
+  return within_pairs ? read(2, source % 2) : read(4, source);
+}
+
+int broadcast(int word, int lane) {
+  const void* site = __builtin_return_address(0);
+  if (lane < 0 || lane >= 32) [[unlikely]] {
+    stop_launch(text("broadcast from lane ", lane, ", which a wave of 32 lacks"), site);
+  }
+  return static_cast<int>(exchange(Stop::kBroadcast, site, warpSize, word, lane));
 }
 
 bool vote(bool condition) {
-  running->offered = condition;
-  return stop_at(Stop::kVote, __builtin_return_address(0)) != 0;
+  return exchange(Stop::kVote, __builtin_return_address(0), warpSize, condition) != 0;
 }
 
 }  // namespace executor

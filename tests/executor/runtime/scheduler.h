@@ -1,8 +1,9 @@
 // Runs a grid, one thread at a time.
 //
 // Blocks run one after another. Within a block, each wave runs all the way to the next barrier
-// before another starts, and within a wave each lane runs to the next shuffle or vote. All three
-// orders are random, and those of waves and lanes change at every barrier.
+// before another starts, and within a wave each lane runs to its next exchange with other lanes.
+// All three orders are random, and those of waves and lanes change at every barrier. A group of up
+// to 16 lanes goes on from a shuffle as soon as it is complete, wherever the rest of its wave is.
 #pragma once
 
 #include <string>

@@ -57,6 +57,8 @@ namespace executor {
 #define JRX_COLLECTIVE __attribute__((convergent, nomerge, not_tail_called))
 JRX_COLLECTIVE void barrier();
 JRX_COLLECTIVE uint64_t read_lane(uint64_t bits, int source, int width);
+JRX_COLLECTIVE int move_by_dpp(int word, int control);
+JRX_COLLECTIVE int broadcast(int word, int lane);
 JRX_COLLECTIVE bool vote(bool condition);
 #undef JRX_COLLECTIVE
 
@@ -77,6 +79,17 @@ __forceinline__ T __shfl(T value, int source, int width = warpSize) {
 template <class T>
 __forceinline__ T __shfl_xor(T value, int bits, int width = warpSize) {
   return __shfl(value, (static_cast<int>(threadIdx.x) & (width - 1)) ^ bits, width);
+}
+
+// Only with every row and bank enabled, so that no lane keeps its old value.
+#define __builtin_amdgcn_update_dpp(old, word, control, rows, banks, bound) \
+  ({                                                                        \
+    static_assert((rows) == 0xf && (banks) == 0xf);                         \
+    executor::move_by_dpp(word, control);                                   \
+  })
+
+__forceinline__ int __builtin_amdgcn_readlane(int word, int lane) {
+  return executor::broadcast(word, lane);
 }
 
 __forceinline__ unsigned __popc(unsigned bits) { return __builtin_popcount(bits); }
