@@ -20,6 +20,7 @@ class Settings:
     seed: int = int(os.environ.get("JRX_EXECUTOR_SEED", "0"))
     detect_races: bool = True
     sampled_blocks: int = 0
+    cores: str = "default"
     max_index: int = 2**31 - 1
     max_chain: int = 4096
 
@@ -74,7 +75,7 @@ def activate(wave: int) -> None:
 
 
 @contextlib.contextmanager
-def configured(**changes: int) -> Iterator[None]:
+def configured(**changes: int | str) -> Iterator[None]:
     """Changes fields of `Settings`. Wait for JAX's results before leaving the block."""
     previous = _settings
     _configure(dataclasses.replace(previous, **changes))

@@ -3,6 +3,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <optional>
 #include <stdexcept>
 #include <vector>
 
@@ -18,15 +19,28 @@ namespace {
 
 namespace nb = nanobind;
 
+std::optional<jrx::gpu::CoreFamily> family_named(std::string_view name) {
+  using enum jrx::gpu::CoreFamily;
+  if (name == "default") return std::nullopt;
+  if (name == "plain") return kPlain;
+  if (name == "cdna") return kCdna;
+  if (name == "rdna3") return kRdna3;
+  if (name == "rdna4") return kRdna4;
+  if (name == "nvidia") return kNvidia;
+  throw nb::value_error("cores must be default, plain, cdna, rdna3, rdna4 or nvidia");
+}
+
 void configure(int wave, int max_blocks, int lds_bytes, int misalignment, unsigned seed,
-               bool detect_races, unsigned sampled_blocks, int max_index, int max_chain) {
+               bool detect_races, unsigned sampled_blocks, std::string_view cores, int max_index,
+               int max_chain) {
   if (wave != 32 && wave != 64) throw nb::value_error("wave must be 32 or 64");
   if (lds_bytes < 0 || lds_bytes > kMaxLdsBytes)
     throw nb::value_error("lds_bytes must be 0 to 160 KiB");
   if (misalignment < 0 || misalignment >= kLineBytes)
     throw nb::value_error("misalignment must be 0 to 127");
   const std::lock_guard lock(device_mutex);
-  settings = {wave, max_blocks, lds_bytes, misalignment, seed, detect_races, sampled_blocks};
+  settings = {wave, max_blocks,   lds_bytes,      misalignment,
+              seed, detect_races, sampled_blocks, family_named(cores)};
   jrx::gpu::initial_limits.max_index = max_index;
   jrx::gpu::initial_limits.max_chain = max_chain;
   ++device_number;

@@ -3,6 +3,7 @@
 #include <string>
 #include <utility>
 
+#include "../gpu/mocks/matrix_products.hip"
 #include "gpu/runtime/api.h"
 #include "gpu/wave/group.h"
 
@@ -132,6 +133,40 @@ __global__ void broadcast_in_wave(Specimen s) {
   s.output[global_index()] = static_cast<int>(z.re + z.im);
 }
 
+// The values are the bits of as many C as the parameter says, then of the A, then of the B.
+template <class T>
+__global__ void multiply(Specimen s) {
+  const int count = static_cast<int>(s.parameter), elements = 256 * count;
+  const auto* const given = reinterpret_cast<const SumOf<T>*>(s.input);
+  auto* const c = reinterpret_cast<SumOf<T>*>(s.output);
+  for (int e = threadIdx.x; e < elements; e += blockDim.x) c[e] = given[e];
+  __syncthreads();
+  const T* const a = reinterpret_cast<const T*>(given + elements);
+  products::multiply(a, a + elements, c, count);
+}
+
+// The threads below the parameter multiply matrices that hold their values.
+__global__ void multiply_own_values(Specimen s) {
+  with_matrix_cores<jrx::Half>([&](auto cores) {
+    using Cores = decltype(cores);
+    const jrx::Half own[Cores::kLeft] = {static_cast<jrx::Half>(s.input[global_index()])};
+    const jrx::Half zeros[Cores::kRight] = {};
+    float sums[Cores::kSums] = {};
+    if (threadIdx.x < s.parameter) Cores::multiply_add(own, zeros, sums);
+  });
+}
+
+// Tells the forms apart.
+template <class T>
+__global__ void describe_cores(Specimen s) {
+  with_matrix_cores<T>([&](auto cores) {
+    using Cores = decltype(cores);
+    s.output[0] = Cores::kLanes;
+    s.output[1] = Cores::kDepth;
+    s.output[2] = Cores::sum(16, 1).row;
+  });
+}
+
 // Writes down the order in which the threads ran. The last element counts them, from the poison.
 __global__ void record_order(Specimen s) {
   s.output[++s.output[gridDim.x * blockDim.x]] = static_cast<int>(global_index());
@@ -174,6 +209,15 @@ constexpr std::pair<std::string_view, void (*)(Specimen)> kSpecimens[] = {
     {"reduce_16_where_positive", reduce_where_positive<16>},
     {"reduce_32_where_positive", reduce_where_positive<32>},
     {"broadcast_in_wave", broadcast_in_wave},
+    {"multiply_float16", multiply<jrx::Half>},
+    {"multiply_bfloat16", multiply<jrx::Bfloat>},
+    {"multiply_float32", multiply<float>},
+    {"multiply_float64", multiply<double>},
+    {"describe_cores_float16", describe_cores<jrx::Half>},
+    {"describe_cores_bfloat16", describe_cores<jrx::Bfloat>},
+    {"describe_cores_float32", describe_cores<float>},
+    {"describe_cores_float64", describe_cores<double>},
+    {"multiply_own_values", multiply_own_values},
     {"record_order", record_order},
     {"idle", idle},
     {"idle_within_128", idle_within<128>},

@@ -1,6 +1,7 @@
 #include "devices.h"
 
 #include <hip/hip_runtime.h>
+#include <matrix_models.h>
 
 #include "cpu/dispatch.h"
 
@@ -52,6 +53,11 @@ uint64_t executor::read_lane(uint64_t, int, int) { std::abort(); }
 int executor::move_by_dpp(int, int) { std::abort(); }
 int executor::broadcast(int, int) { std::abort(); }
 bool executor::vote(bool) { std::abort(); }
+jrx::gpu::CoreFamily executor::core_family() { std::abort(); }
+void executor::multiply_matrices(jrx::gpu::CoreFamily, jrx::Dtype, const void*, const void*,
+                                 void*) {
+  std::abort();
+}
 namespace jrx::cpu::JRX_ISA {
 void run(const DetProblem&, const Pool&) { std::abort(); }
 }  // namespace jrx::cpu::JRX_ISA

@@ -24,15 +24,30 @@ gpu::Limits draw_limits(Random& random) {
   return limits;
 }
 
+struct Cores {
+  const char* name;
+  gpu::CoreFamily family;
+};
+
+Cores draw_cores(Random& random) {
+  using enum gpu::CoreFamily;
+  if (random.one_in(4)) return {"plain", kPlain};
+  if (executor::settings.wave == 64) return {"cdna", kCdna};
+  if (random.one_in(2)) return {"nvidia", kNvidia};
+  return random.one_in(2) ? Cores{"rdna3", kRdna3} : Cores{"rdna4", kRdna4};
+}
+
 class ExecutorDevice : public Device {
  public:
   explicit ExecutorDevice(Random& random)
       : random_(random.bits(), 0),
         limits_(draw_limits(random_)),
         workspace_(random_.one_in(6) ? 0 : random_.size(1 << 22), 1),
-        aligned_(random_.one_in(2)) {
+        aligned_(random_.one_in(2)),
+        cores_(draw_cores(random_)) {
     executor::settings.max_blocks = limits_.max_blocks;
     executor::settings.lds_bytes = limits_.lds_bytes;
+    executor::settings.cores = cores_.family;
     executor::settings.seed = random_.bits();
     workspace_.alignment = kWorkspaceAlignment;
   }
@@ -40,9 +55,10 @@ class ExecutorDevice : public Device {
   std::string settings() const override {
     return text(
         "max_blocks %ld, lds_bytes %d, compute_units %d, max_index %ld, max_chain %d, "
-        "workspace %zu, %s",
+        "workspace %zu, %s, %s cores",
         limits_.max_blocks, limits_.lds_bytes, limits_.compute_units, limits_.max_index,
-        limits_.max_chain, workspace_.bytes.size(), aligned_ ? "aligned" : "misaligned");
+        limits_.max_chain, workspace_.bytes.size(), aligned_ ? "aligned" : "misaligned",
+        cores_.name);
   }
 
   int max_order(Dtype dtype) const override {
@@ -103,6 +119,7 @@ class ExecutorDevice : public Device {
   gpu::Limits limits_;
   Array workspace_;
   const bool aligned_;
+  const Cores cores_;
 };
 
 void select(const std::string& target) { executor::settings.wave = target == "wave32" ? 32 : 64; }

@@ -5,6 +5,9 @@
 
 #include <cstdint>
 #include <mutex>
+#include <optional>
+
+#include "gpu/wave/matrix_family.h"
 
 namespace executor {
 
@@ -22,7 +25,8 @@ struct Settings {
   int misalignment = 0;  // bytes from the start of a memory line to the start of each buffer
   unsigned seed = 0;     // of the order in which blocks, waves and lanes run
   bool detect_races = true;
-  unsigned sampled_blocks = 0;  // if not zero, only so many run at each end of a grid
+  unsigned sampled_blocks = 0;                // if not zero, only so many run at each end of a grid
+  std::optional<jrx::gpu::CoreFamily> cores;  // by default CDNA for waves of 64, else NVIDIA
 };
 
 // Totals since the process began. A line counts once for each block that touches it.

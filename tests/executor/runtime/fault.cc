@@ -15,6 +15,7 @@ std::string source_lines(const void* site) {
     const std::string_view path = frame;
     const std::string_view line = path.substr(path.rfind('/') + 1);
     if (line.starts_with("hip_runtime.h") || line.starts_with("shuffle.h")) continue;
+    if (line.starts_with("matrix_instructions.h")) continue;
     if (!lines.empty()) lines += " < ";
     lines += line;
   }

@@ -18,7 +18,7 @@ int warpSize = 64;
 namespace executor {
 namespace {
 
-enum class Stop { kExit, kBarrier, kShuffle, kBroadcast, kVote, kFault };
+enum class Stop { kExit, kBarrier, kShuffle, kBroadcast, kVote, kProduct, kFault };
 
 // The widest group that may shuffle without the rest of its wave. It is a row of DPP.
 constexpr int kRowLanes = 16;
@@ -38,6 +38,7 @@ struct Thread {
   uint64_t offered = 0;
   uint64_t received = 0;
   unsigned source = 0;  // counted from the first of those lanes
+  Product* product = nullptr;
 };
 
 Thread threads[kMaxThreads];
@@ -82,7 +83,7 @@ void thread_body() {
 }
 
 const char* name_of(Stop stop) {
-  constexpr const char* kNames[] = {"exit", "barrier", "shuffle", "broadcast", "vote"};
+  constexpr const char* kNames[] = {"exit", "barrier", "shuffle", "broadcast", "vote", "product"};
   return kNames[static_cast<int>(stop)];
 }
 
@@ -133,6 +134,13 @@ void count_votes(std::span<Thread> wave) {
   for (Thread& lane : wave) lane.received = any;
 }
 
+void form_product(std::span<Thread> group) {
+  void* operands[64];
+  std::ranges::transform(group, operands,
+                         [](const Thread& lane) { return reinterpret_cast<void*>(lane.offered); });
+  group.front().product(std::span(operands, group.size()));
+}
+
 // The lanes that one in an exchange waits for. A block's last wave may lack some.
 std::span<Thread> group_of(std::span<Thread> wave, size_t lane) {
   const size_t width = wave[lane].width, first = lane & -width;
@@ -150,6 +158,8 @@ void complete_exchanges(std::span<Thread> wave) {
     if (first.stop == Stop::kBroadcast) require_one_source(group);
     if (first.stop == Stop::kVote) {
       count_votes(group);
+    } else if (first.stop == Stop::kProduct) {
+      form_product(group);
     } else {
       exchange_values(group);
     }
@@ -231,6 +241,15 @@ void stop_launch(std::string what, const void* site) {
   running->next = nullptr;
   stop_at(Stop::kFault, site);
   __builtin_unreachable();
+}
+
+void join_product(unsigned lanes, void* operands, Product* product, const void* site) {
+  const unsigned present = std::min<unsigned>(warpSize, blockDim.x - (running->index & -lanes));
+  if (present < lanes) [[unlikely]] {
+    stop_launch(text("matrix instruction for ", lanes, " lanes in a wave of ", present), site);
+  }
+  running->product = product;
+  exchange(Stop::kProduct, site, lanes, reinterpret_cast<uint64_t>(operands));
 }
 
 void barrier() { stop_at(Stop::kBarrier, __builtin_return_address(0)); }

@@ -6,6 +6,7 @@
 // to 16 lanes goes on from a shuffle as soon as it is complete, wherever the rest of its wave is.
 #pragma once
 
+#include <span>
 #include <string>
 
 #include "runtime/kernel.h"
@@ -20,5 +21,10 @@ inline thread_local bool in_kernel __attribute__((tls_model("initial-exec"))) = 
 
 // Stops the launch from within a kernel. `site` is a return address in that kernel.
 [[noreturn]] void stop_launch(std::string what, const void* site);
+
+// From within a kernel, waits for so many aligned lanes. Then `product` runs once, on the operands
+// that each of them gave.
+using Product = void(std::span<void* const> operands);
+void join_product(unsigned lanes, void* operands, Product* product, const void* site);
 
 }  // namespace executor
