@@ -39,11 +39,7 @@ void Fiber::switch_to(Fiber& next) {
   finish_switch(jump_fcontext(next.context_, this), fake_stack);
 }
 
-void Fiber::abandon() {
-  // A suspended fiber's context lies just below its frames.
-  const char* top = static_cast<const char*>(stack_bottom_) + stack_bytes_;
-  __asan_unpoison_memory_region(context_, top - static_cast<const char*>(context_));
-}
+void Fiber::abandon() { __asan_unpoison_memory_region(stack_bottom_, stack_bytes_); }
 
 void Fiber::enter(transfer_t transfer) {
   finish_switch(transfer, nullptr);

@@ -25,9 +25,7 @@ class Fiber {
   static bool is_on_a_stack(uintptr_t address) { return address - stacks_ < kAllStackBytes; }
 
  private:
-  // AddressSanitizer gives each variable of each inlined call its own place, between red zones.
-  // Only the pages that a kernel touches take memory.
-  static constexpr size_t kStackBytes = 1 << 20;
+  static constexpr size_t kStackBytes = 256 << 10;
   static constexpr size_t kAllStackBytes = kStackBytes * kMaxThreads;
 
   static uintptr_t map_stacks();
