@@ -1,13 +1,14 @@
 """The speed that the determinant family aims for."""
 
 from collections.abc import Callable
-from operator import attrgetter
+from operator import attrgetter, methodcaller
 
 from benchmarks.target import Target
 from jax_rocm_ext._ops.det.benchmark.rows import Row
 
 _STOCK = attrgetter("times_stock")
 _FASTER_RIVAL = attrgetter("times_faster_rival")
+_FERMIX = methodcaller("times_library", "fermix")
 _BANDWIDTH = attrgetter("bandwidth_share")
 
 
@@ -28,10 +29,16 @@ def _is_other(row: Row) -> bool:
 
 
 def _is_small(row: Row) -> bool:
-    return row.n <= 8 and row.batch > 1 and row.kind in ("slogdet", "gradient")
+    return row.n <= 8 and row.is_full_batch and row.kind in ("slogdet", "gradient")
+
+
+def _large(*kinds: str) -> Callable[[Row], bool]:
+    return lambda row: 33 <= row.n <= 1024 and row.is_full_batch and row.kind in kinds
 
 
 _HEADLINE = _main(3, 32, "slogdet", "float32")
+_LARGE_VALUE = _large("slogdet")
+_LARGE_GRADIENT = _large("gradient", "det-gradient")
 
 CPU: tuple[Target[Row], ...] = (
     Target("n = 3 to 32, float32, x stock", _HEADLINE, _STOCK, 35),
@@ -69,8 +76,12 @@ CPU: tuple[Target[Row], ...] = (
 )
 
 GPU: tuple[Target[Row], ...] = (
-    Target("n up to 8, share of copy bandwidth", _is_small, _BANDWIDTH, 0.7, on_every_row=True),
-    Target("n = 3 to 32, float32, x stock", _HEADLINE, _STOCK, 5),
-    Target("n = 3 to 32, all types and gradients, x stock", _main(3, 32), _STOCK, 5),
+    Target("n up to 8, share of copy bandwidth", _is_small, _BANDWIDTH, 0.85, on_every_row=True),
+    Target("n = 3 to 32, float32, x stock", _HEADLINE, _STOCK, 10),
+    Target("n = 3 to 32, all types and gradients, x stock", _main(3, 32), _STOCK, 10),
+    Target("n = 33 to 1024, x stock", _LARGE_VALUE, _STOCK, 3),
+    Target("n = 33 to 1024, gradient, x stock", _LARGE_GRADIENT, _STOCK, 3),
+    Target("n = 33 to 1024, x fermix", _LARGE_VALUE, _FERMIX, 1, on_every_row=True),
+    Target("n = 33 to 1024, gradient, x fermix", _LARGE_GRADIENT, _FERMIX, 1, on_every_row=True),
     Target("all rows, x stock", lambda row: True, _STOCK, 1, on_every_row=True),
 )

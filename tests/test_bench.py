@@ -2,8 +2,11 @@
 
 import argparse
 import dataclasses
+import json
 import sys
+import types
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -11,6 +14,7 @@ import pytest
 from jax_rocm_ext._cli import bench, main
 from jax_rocm_ext._cli.benchmark import first_call_rows
 from jax_rocm_ext._cli.benchmark.measure import measure
+from jax_rocm_ext._cli.benchmark.report import number
 from jax_rocm_ext._core.harness.rows import WrongResultError
 from jax_rocm_ext._ops.det.benchmark import rows as det_rows
 from jax_rocm_ext._ops.sum.benchmark import rows as sum_rows
@@ -24,7 +28,11 @@ def test_a_first_call_is_traced_anew_each_time():
     problem = first_call_rows.problem(row)
     counted = dataclasses.replace(problem, ours=lambda a: traces.append(a) or problem.ours(a))
     result = measure(
-        dataclasses.replace(counted, stock=None), machine=None, torch=None, budget=1e-9
+        dataclasses.replace(counted, stock=None),
+        machine=None,
+        torch=None,
+        libraries={},
+        budget=1e-9,
     )
     assert len(traces) >= 2
     assert result.over_floor is None
@@ -54,9 +62,89 @@ def test_check_accepts_our_results_and_no_others(kind):
             problem.check(problem.ours(wrong))
 
 
-def test_gpu_batches_exceed_a_gibibyte():
+def test_full_gpu_batches_exceed_a_gibibyte():
     for row in det_rows.rows(on_gpu=True):
-        assert row.batch == 1 or row.batch * row.n**2 * np.dtype(row.dtype).itemsize > 2**30
+        assert row.is_full_batch == (row.batch * row.n**2 * np.dtype(row.dtype).itemsize > 2**30)
+
+
+def test_gradient_of_a_large_det_stays_within_float32():
+    problem = det_rows.problem(det_rows.Row("det-gradient", "float32", n=64, batch=3))
+    problem.check(jax.jit(problem.stock)(*problem.operands))
+
+
+# As in the real one, results are plain tuples and there is no `inv`.
+FERMIX = """
+import jax.numpy as jnp
+__version__ = "0.2.0"
+det = jnp.linalg.det
+def slogdet(a, *, return_inv=False):
+    if a.shape[-1] == 5:
+        raise TypeError("not this size\\nand more")
+    return (*jnp.linalg.slogdet(a), *([jnp.linalg.inv(a)] if return_inv else []))
+"""
+
+
+@pytest.fixture
+def bench_with_fermix(monkeypatch, tmp_path, capsys):
+    """Runs rows of n = 5 and 4. Gives the printed lines, those on stderr, and the saved run."""
+    rows = [det_rows.Row("gradient", "float32", n, 2) for n in (5, 4)]
+    monkeypatch.setattr(bench, "_wanted_rows", lambda *_: {"det": rows})
+    monkeypatch.setattr(bench.Machine, "bandwidth", 1e9)
+    monkeypatch.setattr(bench.Machine, "gemm_rate", lambda *_: 1e9)
+    monkeypatch.setattr(bench, "_QUICK_BUDGET", 1e-9)
+    monkeypatch.setitem(sys.modules, "fermix", None)  # not installed, until there is a source
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def run(source, *options):
+        if source:
+            (tmp_path / "fermix.py").write_text(source)
+            del sys.modules["fermix"]
+        saved = tmp_path / "run.json"
+        arguments = ["--quick", "--no-torch", "--json", str(saved), *options]
+        try:
+            assert main(["bench", *arguments]) == 0
+        finally:
+            sys.modules["fermix"] = None
+        out, err = capsys.readouterr()
+        return out.splitlines(), err.splitlines(), json.loads(saved.read_text())
+
+    return run
+
+
+def test_fermix_is_timed_on_the_rows_that_it_serves(bench_with_fermix, tmp_path):
+    out, err, saved = bench_with_fermix(FERMIX, "--plot", str(tmp_path / "speed.svg"))
+    assert err == ["fermix failed on the next row: not this size"]
+    assert saved["setting"]["fermix"] == "0.2.0"
+    failed, served = (row["seconds"] for row in saved["rows"])
+    assert "fermix" not in failed
+    ratio = served["fermix"] / served["ours"]
+    for title, figure in (("    fermix", 1e3 * served["fermix"]), ("  x fermix", ratio)):
+        start = out[-3].index(title)
+        assert [line[start : start + 10].strip() for line in out[-2:]] == ["-", number(figure)]
+    assert "against fermix" in (tmp_path / "speed.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "reason"),
+    [
+        pytest.param(None, [], None, id="absent"),
+        pytest.param("1 / 0", ["--no-fermix"], None, id="unwanted"),
+        ("import jax.gone", [], "No module named 'jax.gone'"),
+        ("raise AttributeError", [], "AttributeError"),
+    ],
+)
+def test_without_fermix_the_table_does_not_name_it(bench_with_fermix, source, options, reason):
+    out, err, saved = bench_with_fermix(source, *options)
+    assert err == ([f"fermix failed to import, and is left out: {reason}"] if reason else [])
+    assert "fermix" not in f"{out} {saved}"
+
+
+@pytest.mark.parametrize("kind", det_rows.KINDS)
+def test_fermix_is_asked_for_the_results_that_stock_gives(kind):
+    fermix = types.ModuleType("fermix")
+    exec(FERMIX, vars(fermix))
+    problem = det_rows.problem(det_rows.Row(kind, "float64", n=4, batch=9))
+    problem.check(jax.jit(lambda a: problem.libraries["fermix"](fermix, a))(*problem.operands))
 
 
 @pytest.mark.parametrize("dtype", sum_rows.DTYPES)

@@ -3,7 +3,7 @@
 import argparse
 import dataclasses
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -19,6 +19,7 @@ from jax_rocm_ext._cli.benchmark import (
     pytorch,
     records,
     report,
+    rivals,
     unpad_rows,
     unpad_tracing,
 )
@@ -67,9 +68,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     harm("--program", nargs="+", help="only these: numbers, ranges such as 1-50, names, or named")
     harm("--seed", type=int, help="draws other programs for the same numbers; by default 0")
 
-    rivals = parser.add_argument_group("rivals").add_argument
-    rivals("--no-stock", action="store_true", help="leave stock JAX out")
-    rivals("--no-torch", action="store_true", help="leave PyTorch out")
+    rival = parser.add_argument_group("rivals").add_argument
+    rival("--no-stock", action="store_true", help="leave stock JAX out")
+    rival("--no-torch", action="store_true", help="leave PyTorch out")
+    for name in _libraries(TABLES):
+        rival(f"--no-{name}", action="store_true", help=f"leave {name} out")
 
     files = parser.add_argument_group("files").add_argument
     files("--json", type=Path, metavar="FILE", help="save the results")
@@ -80,6 +83,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _swept() -> list[str]:
     return [name for name, table in TABLES.items() if table.is_swept_by_default]
+
+
+def _libraries(tables: Iterable[str]) -> list[str]:
+    return sorted({name for table in tables for name in TABLES[table].libraries})
 
 
 def _passes_filters(row: Any, table: Table | None, options: argparse.Namespace) -> bool:
@@ -137,12 +144,14 @@ def _run_operation(
     rows: list[Any],
     machine: Machine,
     torch: ModuleType | None,
+    loaded: Mapping[str, ModuleType],
     with_stock: bool,
     budget: float,
 ) -> dict[Any, Result]:
     """Prints one operation's table. Returns the rows whose results were right."""
     table = TABLES[name]
-    report.print_heading(table, machine)
+    libraries = {each: loaded[each] for each in table.libraries if each in loaded}
+    report.print_heading(table, machine, libraries)
     results = {}
     for row in console.progress(rows, name):
         try:
@@ -150,11 +159,11 @@ def _run_operation(
             with jax.enable_x64(row.dtype in ("float64", "complex128")):
                 problem = table.problem(row)
                 problem = problem if with_stock else dataclasses.replace(problem, stock=None)
-                results[row] = measure(problem, machine, torch, budget)
+                results[row] = measure(problem, machine, torch, libraries, budget)
         except WrongResultError as error:
             console.say(f"{row}  WRONG: {error}")
         else:
-            report.print_row(str(row), results[row], machine)
+            report.print_row(str(row), results[row], machine, libraries)
     return results
 
 
@@ -200,12 +209,16 @@ def run(
     programs = wanted.pop(_HARM, None)
 
     torch = None if options.no_torch or not wanted else pytorch.load(machine.is_gpu)
+    loaded = rivals.load(name for name in _libraries(wanted) if not getattr(options, f"no_{name}"))
     budget = _QUICK_BUDGET if options.quick else _GPU_BUDGET if machine.is_gpu else _CPU_BUDGET
     described = _setting(machine, torch)
+    described |= {name: getattr(each, "__version__", "unknown") for name, each in loaded.items()}
     print(", ".join(f"{name}: {value}" for name, value in described.items()))
     results = {}
     for name, rows in wanted.items():
-        results[name] = _run_operation(name, rows, machine, torch, not options.no_stock, budget)
+        results[name] = _run_operation(
+            name, rows, machine, torch, loaded, not options.no_stock, budget
+        )
         after_table(name, results[name])
     is_right = all(len(results[name]) == len(rows) for name, rows in wanted.items())
     if "unpad" in wanted and not (options.kind or options.quick):

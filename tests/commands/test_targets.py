@@ -64,3 +64,21 @@ def test_padded_dots_are_judged_against_slicing_by_hand(capsys, ours, missed):
     result = Result(ours, 2, None, 1, 1, by_hand=1)
     print_targets(unpad.CPU, {unpad_rows.Row("unpad", "free"): result})
     assert capsys.readouterr().out.count("MISSED") == missed
+
+
+def test_every_gpu_target_of_det_has_rows():
+    assert all(any(map(target.covers, det_rows.rows(on_gpu=True))) for target in det.GPU)
+
+
+@pytest.mark.parametrize(
+    ("fermix", "verdicts"),
+    [({"fermix": 1.1}, 2 * ["row"]), ({"fermix": 0.9}, 2 * ["MISSED"]), ({}, [])],
+)
+def test_fermix_is_judged_on_full_batches_where_it_ran(capsys, fermix, verdicts):
+    results = {
+        row: Result(1, 20, None, 1, 1, libraries=fermix if row.is_full_batch else {"fermix": 0.1})
+        for row in det_rows.rows(on_gpu=True)
+    }
+    print_targets(det.GPU, results)
+    lines = capsys.readouterr().out.splitlines()
+    assert [line.split()[-1] for line in lines if "fermix" in line] == verdicts

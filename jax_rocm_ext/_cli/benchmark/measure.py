@@ -1,15 +1,14 @@
 """Measures one row of any operation: compile, check our results, then time."""
 
 import functools
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from types import ModuleType
 from typing import Any
 
 import jax
 
-from jax_rocm_ext._cli.benchmark import pytorch
+from jax_rocm_ext._cli.benchmark import pytorch, rivals
 from jax_rocm_ext._cli.benchmark.machine import Machine
 from jax_rocm_ext._cli.benchmark.timing import Contender, Stopwatch, median_seconds
 from jax_rocm_ext._core.harness.rows import Problem, Result
@@ -19,8 +18,8 @@ def _compile(problem: Problem) -> dict[str, Contender]:
     """The contenders that are written in JAX, compiled side by side."""
     with problem.our_setting():
         lowered = {"ours": jax.jit(problem.ours).lower(*problem.operands)}
-    rivals = {"stock": problem.stock, "by hand": problem.by_hand}
-    lowered |= {name: jax.jit(f).lower(*problem.operands) for name, f in rivals.items() if f}
+    others = {"stock": problem.stock, "by hand": problem.by_hand}
+    lowered |= {name: jax.jit(f).lower(*problem.operands) for name, f in others.items() if f}
     with ThreadPoolExecutor() as pool:
         compiled = pool.map(jax.stages.Lowered.compile, lowered.values())
     contenders = (Contender(functools.partial(f, *problem.operands)) for f in compiled)
@@ -57,19 +56,34 @@ def _torch_rivals(problem: Problem, torch: ModuleType) -> dict[str, Callable[[],
     }
 
 
-def measure(problem: Problem, machine: Machine, torch: ModuleType | None, budget: float) -> Result:
+def measure(
+    problem: Problem,
+    machine: Machine,
+    torch: ModuleType | None,
+    libraries: Mapping[str, ModuleType],
+    budget: float,
+) -> Result:
     in_jax = _uncompiled(problem) if problem.is_first_call else _compile(problem)
     stock = in_jax.pop("stock", None)
     written = _check_and_count_bytes(problem, in_jax["ours"].start())
 
     torches = {} if torch is None else _torch_rivals(problem, torch)
-    rivals = torches if stock is None else {"stock": lambda: stock, **torches}
+    fallible = torches if stock is None else {"stock": lambda: stock, **torches}
+    fallible = fallible | {
+        name: functools.partial(rivals.contender, libraries[name], function, problem.operands)
+        for name, function in problem.libraries.items()
+        if name in libraries
+    }
     stopwatches = {name: Stopwatch(contender) for name, contender in in_jax.items()}
-    for name, rival in rivals.items():
+    for name, rival in fallible.items():
         try:
             stopwatches[name] = Stopwatch(rival())
-        except RuntimeError as error:  # vendor libraries have limits on batch size and memory
-            print(f"{name} failed on the next row: {error}".splitlines()[0], file=sys.stderr)
+        except Exception as error:
+            # Vendor libraries have limits on batch size and memory. Anything else is our mistake,
+            # unless it comes from an optional library, whose version we do not control.
+            if not isinstance(error, RuntimeError) and name not in libraries:
+                raise
+            rivals.say_failed(name, "on the next row", error)
 
     seconds = median_seconds(stopwatches, budget)
     noise = stopwatches["ours"].noise
@@ -84,4 +98,5 @@ def measure(problem: Problem, machine: Machine, torch: ModuleType | None, budget
         arithmetic=problem.operations and problem.operations / machine.gemm_rate(dtype),
         by_hand=seconds.get("by hand"),
         noise=noise,
+        libraries={name: seconds[name] for name in libraries if name in seconds},
     )

@@ -10,6 +10,7 @@ from jax_rocm_ext._cli.console import UserError
 from jax_rocm_ext._core.harness.rows import Result, Table
 
 _COLOURS = ("#0072b2", "#d55e00")
+_LIBRARY_COLOUR = "#009e73"
 
 
 def check(path: Path) -> None:
@@ -42,7 +43,8 @@ def draw(path: Path, run: Run, tables: Sequence[tuple[Table, Mapping[Any, Result
         sweeps = (
             each.draw_sweep(new_figure, results) for each, results in tables if each.draw_sweep
         )
-        figure = next(filter(None, sweeps), None) or _draw_rows(run)
+        libraries = [name for table, _ in tables for name in table.libraries]
+        figure = next(filter(None, sweeps), None) or _draw_rows(run, libraries)
         legend = figure.axes[0].get_legend_handles_labels()
         figure.legend(*legend, loc="outside lower center", ncols=3)
         for panel in figure.axes:
@@ -53,10 +55,11 @@ def draw(path: Path, run: Run, tables: Sequence[tuple[Table, Mapping[Any, Result
             raise UserError(f"cannot write {path}: {error.strerror}") from None
 
 
-def _draw_rows(run: Run) -> Any:
+def _draw_rows(run: Run, libraries: Sequence[str]) -> Any:
     figure = _figure(run, 1.8 + 0.19 * len(run.records), "Speed of jax_rocm_ext")
     panel = figure.subplots()
     rivals = {"stock": ("stock JAX", "o", "C0"), "torch": ("PyTorch", "s", "C1")}
+    rivals |= {name: (name, "^", _LIBRARY_COLOUR) for name in libraries}
     for name, (label, marker, color) in rivals.items():
         rows = [i for i, record in enumerate(run.records) if name in record.seconds]
         ratios = [run.records[i].seconds[name] / run.records[i].ours for i in rows]

@@ -39,6 +39,7 @@ def of(results: Mapping[str, Mapping[Any, Result]]) -> list[Record]:
             name: getattr(result, name) for name in ("ours", "floor", "stock", "torch", "by_hand")
         }
         seconds = {name: time for name, time in times.items() if time is not None}
+        seconds |= result.libraries
         return Record(operation, " ".join(str(row).split()), seconds, result.noise)
 
     return [record(name, *pair) for name, rows in results.items() for pair in rows.items()]

@@ -1,5 +1,7 @@
 """Prints the table of times, a row at a time."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from jax_rocm_ext._cli import console
@@ -34,17 +36,19 @@ def _limits(table: Table, machine: Machine) -> list[str]:
     return []
 
 
-def print_heading(table: Table, machine: Machine) -> None:
+def print_heading(table: Table, machine: Machine, libraries: Collection[str]) -> None:
     print("", *_limits(table, machine), *table.notes(), "", sep="\n")
     rival, ratio = ("by hand", "/ by hand") if table.is_by_hand else ("torch", "x torch")
-    times = cells("ours", "stock", rival, "floor")
-    ratios = cells("x stock", ratio, "/ floor") + (cells("of copy") if machine.is_gpu else "")
-    print(table.heading + times + ratios, flush=True)
+    times = cells("ours", "stock", rival, *libraries, "floor")
+    ratios = cells("x stock", ratio, *(f"x {name}" for name in libraries), "/ floor")
+    print(table.heading + times + ratios + (cells("of copy") if machine.is_gpu else ""), flush=True)
 
 
-def print_row(label: str, result: Result, machine: Machine) -> None:
-    times = (result.ours, result.stock, result.by_hand or result.torch, result.floor or None)
-    ratios = (result.times_stock, result.over_by_hand or result.times_torch, result.over_floor)
+def print_row(label: str, result: Result, machine: Machine, libraries: Collection[str]) -> None:
+    times = [result.ours, result.stock, result.by_hand or result.torch]
+    times += [*map(result.libraries.get, libraries), result.floor or None]
+    ratios = [result.times_stock, result.over_by_hand or result.times_torch]
+    ratios += [*map(result.times_library, libraries), result.over_floor]
     line = cells(*(number(seconds, 1e3) for seconds in times), *map(number, ratios))
     if machine.is_gpu and result.memory:
         line += cells(f"{result.bandwidth_share:.0%}")

@@ -38,6 +38,8 @@ class Problem:
     by_hand: Callable[..., Any] | None = None  # what a rewrite should arrive at, in plain JAX
     our_setting: Callable[[], AbstractContextManager[Any]] = nullcontext  # while ours is lowered
     is_first_call: bool = False  # tracing and compiling are timed too
+    # By the name of one of the table's libraries. Each takes that module and the operands.
+    libraries: Mapping[str, Callable[..., Any]] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,6 +53,7 @@ class Result:
     arithmetic: float  # the operations at the GEMM rate
     by_hand: float | None = None
     noise: float = 0.0  # of ours, relative to it
+    libraries: Mapping[str, float] = dataclasses.field(default_factory=dict)  # those that ran
 
     @property
     def floor(self) -> float:
@@ -71,6 +74,9 @@ class Result:
     @property
     def times_torch(self) -> float | None:
         return self.torch and self.torch / self.ours
+
+    def times_library(self, name: str) -> float | None:
+        return self.libraries[name] / self.ours if name in self.libraries else None
 
     @property
     def times_faster_rival(self) -> float | None:
@@ -123,6 +129,7 @@ class Table:
     floor: Literal["copy and GEMM", "read"] | None = "copy and GEMM"  # the limits that make it
     notes: Callable[[], Sequence[str]] = tuple  # printed above it
     is_by_hand: bool = False  # the second rival is a program rewritten by hand, and not PyTorch
+    libraries: Sequence[str] = ()  # modules written in JAX, which are rivals where installed
     filters: Sequence[Filter] = ()
     long_kinds: Sequence[str] = ()  # which `--quick` runs only if `--kind` names them
     first_calls: Sequence[FirstCall] = ()

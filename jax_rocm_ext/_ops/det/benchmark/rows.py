@@ -22,10 +22,16 @@ _MAIN_SIZES = {
 _SIZES_BETWEEN = {
     5: 83_887, 6: 58_255, 7: 42_799, 12: 14_563, 24: 3641, 33: 1925, 48: 911, 96: 227, 200: 27,
 }  # fmt: skip
+# The main table has these too on a GPU.
+_GPU_SIZES = (256, 1024)
+# n and a batch that cannot fill a GPU with a matrix for each compute unit.
+_SMALL_BATCHES = {48: 16, 128: 16, 256: 8, 1024: 2}
 # A GPU's operand is just over this many bytes, far past its last cache.
 _GPU_BYTES = 2**30
 # Uneven rows are scaled by powers of two up to this exponent, either way.
 _UNEVEN_EXPONENT = 20
+# Past this n, the determinant of a standard normal matrix nears the end of float32's range.
+_LARGEST_UNSCALED = 32
 
 
 def _jax_gradient(f: Callable[[Any, Any], Any], linalg: Any, a: jax.Array) -> Any:
@@ -40,12 +46,13 @@ def _torch_gradient(f: Callable[[Any, Any], Any], torch: Any, a: Any) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class _Kind:
-    with_jax: Callable[[Any, jax.Array], Any]  # takes jax_rocm_ext or jnp.linalg
+    with_jax: Callable[[Any, jax.Array], Any]  # takes jax_rocm_ext, jnp.linalg or fermix
     with_torch: Callable[[Any, Any], Any]
     outputs: tuple[str | None, ...]  # names for `check`; None is not checked
     operations: float  # real ones, divided by n^3
     shift: float = 0.0  # the matrix is A + shift * I
     uneven: bool = False
+    with_fermix: Callable[[Any, jax.Array], Any] | None = None  # where `with_jax` does not serve
 
 
 _SLOGDET = _Kind(
@@ -61,7 +68,7 @@ def _gradient_of(f: Callable[[Any, Any], Any], name: str) -> _Kind:
     return _Kind(with_jax, with_torch, outputs=(None, name), operations=2)
 
 
-_GRADIENT = _gradient_of(lambda linalg, a: linalg.slogdet(a).logabsdet, "inverse_t")
+_GRADIENT = _gradient_of(lambda linalg, a: linalg.slogdet(a)[1], "inverse_t")
 
 KINDS = {
     "slogdet": _SLOGDET,
@@ -87,6 +94,7 @@ KINDS = {
         lambda torch, a: torch.linalg.inv_ex(a),
         outputs=("inverse",),
         operations=2,
+        with_fermix=lambda fermix, a: fermix.slogdet(a, return_inv=True)[2],
     ),
 }
 
@@ -104,9 +112,14 @@ class Row:
         return f"{self.kind:16}{self.dtype:11}{self.n:4}{self.batch:11}"
 
     @property
+    def is_full_batch(self) -> bool:
+        return self.batch not in (1, _SMALL_BATCHES.get(self.n))
+
+    @property
     def is_main(self) -> bool:
         """Whether the row is in the main table of slogdet and its gradient."""
-        return self.kind in ("slogdet", "gradient") and self.n in _MAIN_SIZES and self.batch > 1
+        is_main_size = self.n in (*_MAIN_SIZES, *_GPU_SIZES)
+        return self.kind in ("slogdet", "gradient") and is_main_size and self.is_full_batch
 
     @property
     def is_headline(self) -> bool:
@@ -121,7 +134,7 @@ def rows(on_gpu: bool) -> Iterator[Row]:
         return Row(kind, dtype, n, batch | 1)
 
     for dtype in DTYPES:
-        for n in _MAIN_SIZES:
+        for n in sorted([*_MAIN_SIZES, *_GPU_SIZES]) if on_gpu else _MAIN_SIZES:
             yield from (batched(kind, dtype, n) for kind in ("slogdet", "gradient"))
     for index, n in enumerate(_SIZES_BETWEEN):
         yield from (batched(kind, "float32", n) for kind in ("slogdet", "gradient"))
@@ -134,6 +147,10 @@ def rows(on_gpu: bool) -> Iterator[Row]:
         yield from (batched(kind, "float32", n) for kind in ("det", "det-gradient", "inv"))
     for n in (4, 16):
         yield from (batched(kind, "float32", n) for kind in ("uneven", "uneven-gradient"))
+    if on_gpu:
+        yield batched("det-gradient", "float32", 64)
+        for n, batch in _SMALL_BATCHES.items():
+            yield from (Row(kind, "float32", n, batch) for kind in ("slogdet", "gradient"))
 
 
 @functools.lru_cache(maxsize=1)  # neighbouring rows share their operand
@@ -153,6 +170,8 @@ def _random_matrices(batch: int, n: int, dtype: str, uneven: bool) -> jax.Array:
 def problem(row: Row) -> Problem:
     kind = KINDS[row.kind]
     a = _random_matrices(row.batch, row.n, row.dtype, kind.uneven)
+    if row.kind.startswith("det") and row.n > _LARGEST_UNSCALED:
+        a *= (np.e / row.n) ** 0.5  # which brings the determinant near 1
     return Problem(
         operands=(a,),
         ours=functools.partial(kind.with_jax, jax_rocm_ext),
@@ -160,6 +179,7 @@ def problem(row: Row) -> Problem:
         torch=kind.with_torch,
         check=functools.partial(check, a, kind.shift, kind.outputs),
         operations=kind.operations * row.batch * row.n**3 * (4 if jnp.iscomplexobj(a) else 1),
+        libraries={"fermix": kind.with_fermix or kind.with_jax},
     )
 
 
@@ -173,6 +193,7 @@ TABLE = Table(
     lambda on_gpu, _: rows(on_gpu),
     problem,
     DTYPES,
+    libraries=["fermix"],
     filters=[
         Filter("n", lambda row: row.n, {"type": int, "help": "only the rows of these matrix sizes"})
     ],
