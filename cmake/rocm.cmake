@@ -81,8 +81,14 @@ function(jrx_add_rocm)
   endif()
 
   jrx_add_gpu_module(_rocm "${architectures}")
-  jrx_add_gpu_sources(_rocm COMMAND ${compile} ${targets} -fno-gpu-flush-denormals-to-zero
-                      SOURCES ${JRX_KERNEL_SOURCES})
+  set(for_gpus ${compile} ${targets} -fno-gpu-flush-denormals-to-zero)
+  # The factorisations pair their floats themselves. The compiler's pairs would cost registers.
+  set(factorisations ${JRX_KERNEL_SOURCES})
+  set(others ${JRX_KERNEL_SOURCES})
+  list(FILTER factorisations INCLUDE REGEX "/(det|factor)/[^/]+$")
+  list(REMOVE_ITEM others ${factorisations})
+  jrx_add_gpu_sources(_rocm COMMAND ${for_gpus} -fno-slp-vectorize SOURCES ${factorisations})
+  jrx_add_gpu_sources(_rocm COMMAND ${for_gpus} SOURCES ${others})
   jrx_add_gpu_sources(_rocm COMMAND ${compile} ${first_target} --offload-host-only
                       SOURCES ${JRX_GPU_HOST_SOURCES})
   target_sources(_rocm PRIVATE "${JRX_SOURCE_DIR}/gpu/runtime/hip_binding.cc")

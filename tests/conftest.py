@@ -78,7 +78,7 @@ def _applies(item):
     if on_executor and (route.implementation == "xla" or route.repeats_native(n)):
         return False
     predicates = [mark.args[0] for mark in item.iter_markers("only_routes")]
-    return route.serves(dtype, n) and all(holds(route, dtype, n) for holds in predicates)
+    return route.serves(n) and all(holds(route, dtype, n) for holds in predicates)
 
 
 def _shape(item):

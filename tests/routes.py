@@ -6,7 +6,6 @@ import functools
 from collections import Counter
 
 import jax
-import numpy as np
 
 from jax_rocm_ext._core import backends, devices
 
@@ -24,14 +23,6 @@ def backend():
     loaded = backends.load(platform())
     assert loaded.module is not None, f"the tests need the native module: {loaded.problem}"
     return loaded
-
-
-def max_order(dtype):
-    """The largest n that has a kernel."""
-    module = backend().module
-    if not backend().is_gpu:
-        return np.inf
-    return module.max_det_order(np.dtype(dtype).itemsize, module.lds_bytes())
 
 
 @contextlib.contextmanager
@@ -62,10 +53,8 @@ class Route:
         parts = (self.implementation or "default", self.instruction_set, self.alone and "alone")
         return "-".join(filter(None, parts))
 
-    def serves(self, dtype, n):
-        if self.alone:
-            return n > 4
-        return self.implementation != "native" or n <= max_order(dtype)
+    def serves(self, n):
+        return n > 4 or not self.alone
 
     def repeats_native(self, n):
         """From n = 4 the default route compiles to the same program as the native one."""

@@ -106,13 +106,16 @@ Status check_memory(const std::vector<NamedBuffer>& operands,
   return {};
 }
 
-Status check_memory(const std::vector<NamedBuffer>& operands, ffi::AnyBuffer result,
-                    ffi::AnyBuffer workspace) {
+Status check_workspace(ffi::AnyBuffer workspace) {
   // XLA packs narrower types, and `size_bytes` would then count memory that is not there.
   if (workspace.element_type() != ffi::U8) return Status::invalid("the workspace must be uint8");
-  const NamedBuffer named{"the workspace", workspace};
-  if (Status status = check_alignment(named, kWorkspaceAlignment); !status.ok()) return status;
-  return check_memory(operands, {{"the result", result}, named});
+  return check_alignment({"the workspace", workspace}, kWorkspaceAlignment);
+}
+
+Status check_memory(const std::vector<NamedBuffer>& operands, ffi::AnyBuffer result,
+                    ffi::AnyBuffer workspace) {
+  if (Status status = check_workspace(workspace); !status.ok()) return status;
+  return check_memory(operands, {{"the result", result}, {"the workspace", workspace}});
 }
 
 }  // namespace jrx

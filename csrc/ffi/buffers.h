@@ -44,7 +44,10 @@ struct NamedBuffer {
 Status check_memory(const std::vector<NamedBuffer>& operands,
                     const std::vector<NamedBuffer>& results);
 
-// The same for a call with one result and a workspace, which may have any size.
+// Its type and its alignment.
+Status check_workspace(ffi::AnyBuffer workspace);
+
+// Both for a call with one result and a workspace, which may have any size.
 Status check_memory(const std::vector<NamedBuffer>& operands, ffi::AnyBuffer result,
                     ffi::AnyBuffer workspace);
 

@@ -13,6 +13,7 @@ void** slot_of(std::string_view name, DetProblem& problem) {
   if (name == "sign") return &problem.sign;
   if (name == "logabsdet") return &problem.logabsdet;
   if (name == "det") return &problem.det;
+  if (name == "workspace") return &problem.workspace;
   if (name == "inverse" || name == "inverse_t" || name == "cofactors") return &problem.inverse;
   return nullptr;
 }
@@ -23,7 +24,11 @@ Status decode_result(std::string_view name, ffi::AnyBuffer result, ffi::AnyBuffe
   if (slot == nullptr || *slot != nullptr) {
     return Status::invalid(
         "outputs has an unknown or repeated name, '" + std::string(name) +
-        "'; use sign, logabsdet, det, and one of inverse, inverse_t and cofactors");
+        "'; use sign, logabsdet, det, workspace, and one of inverse, inverse_t and cofactors");
+  }
+  if (slot == &problem.workspace) {
+    problem.workspace = result.untyped_data();
+    return check_workspace(result);
   }
   const bool is_inverse = slot == &problem.inverse;
   const bool is_real = slot == &problem.logabsdet;
@@ -81,6 +86,9 @@ Status DetTarget::decode(DetProblem& problem, ffi::AnyBuffer matrices, ffi::Rema
     named.push_back({name, **result});
   }
   if (Status status = check_memory({{"the operand", matrices}}, named); !status.ok()) return status;
+  for (const auto& [name, buffer] : named) {
+    if (name == "workspace" && !is_empty(buffer)) problem.workspace_bytes = buffer.size_bytes();
+  }
   if (!is_empty(matrices)) problem.batch = matrices.element_count() / problem.n / problem.n;
   return {};
 }

@@ -5,7 +5,6 @@
 
 #include "ffi/buffers.h"
 #include "plan/det.h"
-#include "plan/det_lds.h"
 
 namespace jrx {
 
@@ -16,8 +15,8 @@ struct DetTarget {
     return ffi::Ffi::Bind().Arg<ffi::AnyBuffer>().RemainingRets().Attr<std::string_view>("outputs");
   }
 
-  // `outputs` names the results in order, separated by commas: sign, logabsdet, det, and one of
-  // inverse, inverse_t and cofactors.
+  // `outputs` names the results in order, separated by commas: sign, logabsdet, det, one of
+  // inverse, inverse_t and cofactors, and workspace, if a GPU needs one.
   static Status decode(DetProblem& problem, ffi::AnyBuffer matrices, ffi::RemainingRets results,
                        std::string_view outputs);
 };
@@ -36,9 +35,6 @@ template <class Exports>
 void define(TypeTag<DetProblem>, Exports& exports) {
   exports.template add_target<DetTarget>();
   if constexpr (Exports::kProcessors == kCpu) exports.template add_target<InterleavedDetTarget>();
-  exports.module.def("max_det_order", &max_det_order,
-                     "The largest n that a GPU's kernels take, given the bytes of an element and "
-                     "those of a block's LDS.");
 }
 
 }  // namespace jrx

@@ -39,7 +39,6 @@ struct Gpu {
 void define_gpu_backend(nb::module_& module) {
   define_backend<Gpu>(module);
   module.attr("architectures") = nb::tuple(nb::str(JRX_GPU_ARCHITECTURES).attr("split")(","));
-  module.def("lds_bytes", &gpu::least_lds_bytes, "The LDS that a block may use on every device.");
 #ifdef JRX_GPU_TOOLKIT
   module.attr("toolkit_version") = JRX_GPU_TOOLKIT;
 #endif

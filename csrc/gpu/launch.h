@@ -7,8 +7,9 @@
 
 namespace jrx::gpu {
 
-// `enqueue` puts the kernels of one call on `stream`. It never allocates or waits, and it takes a
-// workspace of any size. `workspace_bytes` is the size that serves the call best; it reads no data.
+// `enqueue` puts the kernels of one call on `stream`. It never allocates or waits.
+// `workspace_bytes` is the size that serves the call best, and reads no data. Only a factorisation
+// cannot do with less.
 #define JRX_DECLARE_LAUNCH(Name)                                                    \
   Status enqueue(const Name##Problem& problem, const Limits& limits, void* stream); \
   int64_t workspace_bytes(const Name##Problem& problem);

@@ -1,5 +1,5 @@
 // The vendor's runtime, and what a single thread does differently under HIP and CUDA. Only this
-// file, wave/shuffle.h and runtime/api.h know one from the other.
+// file, the primitives in wave/ and runtime/api.h know one from the other.
 #pragma once
 
 #include <cstdint>
@@ -54,12 +54,43 @@ constexpr int kRegisterBytes = 512;
 constexpr int kRegisterBytes = 288;
 #endif
 
+// The LDS that a thread may have without crowding out other waves, by the size of its elements.
+#ifdef __NVCC__
+constexpr int lds_bytes_per_thread(int) { return 528; }
+#else
+constexpr int lds_bytes_per_thread(int element_bytes) { return element_bytes == 4 ? 64 : 128; }
+#endif
+
 // 16 bytes of any type. AMD's compiler keeps an array of these in registers, unlike one of structs.
 #ifdef __NVCC__
 using Bits128 = uint4;
 #else
 using Bits128 __attribute__((vector_size(16), may_alias)) = unsigned;
 #endif
+
+// The same in global memory, where `is_one_access`. An AMD GPU needs only the alignment of a word.
+#ifdef __NVCC__
+using GlobalBits128 = uint4;
+JRX_DEVICE bool is_one_access(const void* first) {
+  return reinterpret_cast<uintptr_t>(first) % 16 == 0;
+}
+#else
+typedef unsigned GlobalBits128 __attribute__((vector_size(16), may_alias, aligned(4)));
+JRX_DEVICE bool is_one_access(const void*) { return true; }
+#endif
+
+// A kernel's threads, and a bound on its registers that leaves room for so many waves on a SIMD:
+// 256 registers for two, and 128 for four.
+#if defined(__NVCC__)
+#define JRX_LAUNCH_BOUNDS(threads, waves) __launch_bounds__(threads, (waves) * 128 / (threads))
+#elif defined(__GFX11__) || defined(__GFX12__)
+#define JRX_LAUNCH_BOUNDS(threads, waves) __launch_bounds__(threads, 2 * (waves) + 2)
+#else
+#define JRX_LAUNCH_BOUNDS(threads, waves) __launch_bounds__(threads, waves)
+#endif
+
+// Keeps the code that depends on a condition out of the usual path.
+#define JRX_RARELY(condition) __builtin_expect(static_cast<bool>(condition), false)
 
 // The block's dynamic LDS, aligned to 16 bytes.
 JRX_DEVICE unsigned char* dynamic_lds() {
@@ -69,10 +100,11 @@ JRX_DEVICE unsigned char* dynamic_lds() {
 
 // A value that is the same in every lane, with its origin hidden from AMD's compiler. Inside a loop
 // this keeps each comparison with it from being hoisted, which would hold two scalar registers.
-template <class T>
-JRX_DEVICE T opaque_scalar(T value) {
+JRX_DEVICE int opaque_scalar(int value) {
 #ifdef __AMDGCN__
-  asm volatile("" : "+s"(value));
+  // The compiler may have it in a vector register, and cannot move it from there by itself.
+  asm volatile("" : "+v"(value));
+  value = __builtin_amdgcn_readfirstlane(value);
 #endif
   return value;
 }

@@ -79,7 +79,7 @@ class Determinant {
   JRX_INLINE Pivot<E> absorb(E given, bool known_finite) {
     const Mask infinite = magnitude(given) > R(FormatOf<E>::kMax);
     E finite = given;
-    if (!known_finite) finite = select(infinite, sign_of_infinity(given), given);
+    if (!known_finite) finite = pinned_vector(select(infinite, sign_of_infinity(given), given));
     Pivot<E> pivot = absorb(finite);
     if (!known_finite) {
       infinity_ = pinned_vector(select(infinite, infinity<R>(), infinity_));
@@ -118,6 +118,7 @@ class Determinant {
 
   JRX_INLINE Mask is_singular() const { return smallest_ < R(FormatOf<E>::kMinNormal); }
 
+  JRX_INLINE E mantissa() const { return mantissa_; }
   JRX_INLINE Whole exponent() const { return exponent_; }
 
   JRX_INLINE E value() const { return select(is_singular(), E(0), shifted(mantissa_, exponent_)); }

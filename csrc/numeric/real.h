@@ -142,11 +142,21 @@ JRX_INLINE IfScalar<T> smaller(T a, T b) {
 // a / b to an ulp, for a normal b. On a GPU a correctly rounded division costs twice as much.
 template <class T>
 JRX_INLINE IfScalar<T> quotient(T a, T b) {
-#ifdef JRX_GPU
-  if constexpr (std::is_same_v<T, float>) {
-    const float reciprocal = __fdividef(1.0f, b), estimate = a * reciprocal;
+  [[maybe_unused]] const auto refined = [=](T reciprocal) JRX_LAMBDA {
+    const T estimate = a * reciprocal;
     return std::fma(std::fma(-estimate, b, a), reciprocal, estimate);
+  };
+#if defined(__AMDGCN__)
+  if constexpr (std::is_same_v<T, float>) {
+    // The instruction takes a subnormal number for zero, so it sees only the mantissa.
+    const float of_mantissa = __builtin_amdgcn_rcpf(__builtin_amdgcn_frexp_mantf(b));
+    return refined(__builtin_ldexpf(of_mantissa, -__builtin_amdgcn_frexp_expf(b)));
+  } else {
+    const double rough = __builtin_amdgcn_rcp(b);  // half of its bits are right
+    return refined(std::fma(std::fma(-rough, b, 1.0), rough, rough));
   }
+#elif defined(JRX_GPU)
+  if constexpr (std::is_same_v<T, float>) return refined(__fdividef(1.0f, b));
 #endif
   return a / b;
 }

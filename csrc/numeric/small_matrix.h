@@ -156,7 +156,9 @@ JRX_INLINE Determinant<E> eliminate(SmallMatrix<E, N>& a, RealOf<E>* weights, Ca
   Whole sources[N];
   factor_columns<0, kInvert>(a, weights, care, det, sources);
   if constexpr (kInvert) {
-    for_gradient ? invert_factors<true>(a) : invert_factors<false>(a);
+    // As alternatives, they would make AMD's compiler keep two copies of the matrix.
+    if (for_gradient) invert_factors<true>(a);
+    if (!opaque_vector(int{for_gradient})) invert_factors<false>(a);
     // Swapping rows of the matrix swapped columns of its inverse.
     JRX_UNROLL
     for (int k = N - 2; k >= 0; --k) {

@@ -45,6 +45,8 @@ auto visit_floats(Dtype dtype, const Visit& visit) {
 // The four types of LAPACK, in which matrices are factored.
 constexpr bool is_matrix_type(Dtype dtype) { return Dtype::kF32 <= dtype && dtype <= Dtype::kC128; }
 
+#define JRX_FOR_EACH_MATRIX_TYPE(X) X(float) X(double) X(Complex<float>) X(Complex<double>)
+
 // For such a type. Calls visit(TypeTag<E>{}).
 template <class Visit>
 auto visit_matrix_type(Dtype dtype, const Visit& visit) {

@@ -36,7 +36,7 @@ class Backend:
 
     @property
     def is_gpu(self) -> bool:
-        return hasattr(self.module, "lds_bytes")
+        return hasattr(self.module, "architectures")
 
 
 def import_module(platform: str) -> ModuleType:

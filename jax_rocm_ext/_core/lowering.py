@@ -14,6 +14,8 @@ from jax.interpreters.mlir import ir
 from jax_rocm_ext._core import backends, compat, routing, sharding
 from jax_rocm_ext._core.compat import Primitive, sdy, stablehlo
 
+ArrayType = tuple[tuple[int, ...], Any]  # a shape and a dtype
+
 # Shardy reads the size of a factor as 32 bits. An axis that is a single factor may be longer.
 _MAX_FACTOR = 1 << 30
 
@@ -47,11 +49,11 @@ def inline(
 def call_kernel(
     target: str,
     operands: Sequence[Array],
-    results: Sequence[tuple[tuple[int, ...], Any]],
+    results: Sequence[ArrayType],
     batch_rank: int,
     **attributes: Any,
 ) -> list[Array]:
-    """For a function that is passed to `inline`. `results` has a shape and a dtype for each.
+    """For a function that is passed to `inline`.
 
     All arrays share their first `batch_rank` axes, along which they stay sharded. A tuple among the
     attributes is passed as an array of 64-bit integers.
@@ -69,7 +71,7 @@ def call_kernel_with_workspace(
     platform: str,
     target: str,
     operands: Sequence[Array],
-    result_type: tuple[tuple[int, ...], Any],
+    result_type: ArrayType,
     batch_rank: int,
     piece_rank: int,
     **attributes: Any,
@@ -79,21 +81,31 @@ def call_kernel_with_workspace(
     The first `piece_rank` of the batch axes count pieces, each of which may lie on its own device.
     """
     types = [(x.shape, x.dtype) for x in operands] + [result_type]
-    one = (1,) * piece_rank
-    of_piece = [(np.dtype(dtype).name, one + shape[piece_rank:]) for shape, dtype in types]
-    size = _workspace_bytes(platform, target, of_piece, attributes)
+    *given, result = [((1,) * piece_rank + shape[piece_rank:], dtype) for shape, dtype in types]
+    size = workspace_bytes(platform, target, given, [result], **attributes)
     batch = result_type[0][:batch_rank]
     workspace = (*batch, -(-size // math.prod(batch[piece_rank:]))), np.uint8
     return call_kernel(target, operands, [result_type, workspace], batch_rank, **attributes)[0]
 
 
-def _workspace_bytes(platform: str, target: str, types: list[Any], attributes: Any) -> int:
+def workspace_bytes(
+    platform: str,
+    target: str,
+    operands: Sequence[ArrayType],
+    results: Sequence[ArrayType],
+    **attributes: Any,
+) -> int:
+    """What the kernel asks for, in a call that has a workspace after these results."""
     module = backends.load(platform).module
     assert module is not None
     if (query := module.workspace_bytes.get(target)) is None:
         return 0
+
+    def named(types: Sequence[ArrayType]) -> list[tuple[str, tuple[int, ...]]]:
+        return [(np.dtype(dtype).name, shape) for shape, dtype in types]
+
     plain = {name: np.asarray(value).tolist() for name, value in attributes.items()}
-    return query(types[:-1], [types[-1], ("uint8", ())], plain)
+    return query(named(operands), named([*results, ((), np.uint8)]), plain)
 
 
 _kernel_p = Primitive("jax_rocm_ext_kernel")

@@ -46,9 +46,7 @@ def gpu(request, monkeypatch):
     """A GPU platform. A stand-in serves where its module cannot load."""
     platform, load = request.param, backends.load
     if load(platform).module is None:
-        backend = backends.Backend(
-            types.SimpleNamespace(lds_bytes=lambda: 64 * 1024, workspace_bytes={})
-        )
+        backend = backends.Backend(types.SimpleNamespace(architectures=(), workspace_bytes={}))
         monkeypatch.setattr(backends, "load", lambda p: backend if p == platform else load(p))
     return platform
 

@@ -177,7 +177,7 @@ def test_singular_gradient_within_a_larger_matrix(route, dtype, n):
 @pytest.mark.no_kernel
 def test_gradient_needs_no_complete_pivoting_where_only_det_leaves_the_range(dtype, n):
     if routes.backend().is_gpu:
-        pytest.skip("a GPU takes such matrices in plain JAX")
+        pytest.skip("a GPU always launches that kernel; tests/executor sees it find nothing")
     info = np.finfo(dtype)
     unscaled = matrices.well_conditioned(generator(dtype, n), dtype, n, count=300)
     edges = np.array([info.minexp // n - 1, info.minexp // n - 30, 0, info.maxexp // n + 1])

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import routes
 
 from . import matrices
 from .matrices import generator, on_shapes
@@ -38,7 +37,7 @@ def test_zero_matrix(route, dtype, n):
 
 
 def _is_our_own_arithmetic(route, dtype, n):
-    return n == 2 or (route.implementation != "xla" and n <= routes.max_order(dtype))
+    return n == 2 or route.implementation != "xla"
 
 
 @on_shapes(smallest=2, real=True)

@@ -23,13 +23,15 @@ def test_results_come_in_the_order_named():
     np.testing.assert_array_equal(sign, 1)
 
 
-def test_only_a_cpu_has_cofactors():
-    call = functools.partial(_call, [MATRICES], [MATRICES], outputs="cofactors")
+def test_a_gpu_needs_a_workspace_for_cofactors():
+    def cofactors(size):
+        results = [MATRICES, Type((size,), np.uint8)]
+        return _call([MATRICES], results, outputs="cofactors,workspace")[0]
+
+    np.testing.assert_array_equal(cofactors(72), np.tile([[4, 0], [-1, 2]], (3, 1, 1)))
     if routes.backend().is_gpu:
-        with refused("only on a CPU"):
-            call()
-    else:
-        np.testing.assert_array_equal(call()[0], np.tile([[4, 0], [-1, 2]], (3, 1, 1)))
+        with refused("a workspace of 72 bytes"):
+            cofactors(71)
 
 
 @pytest.mark.parametrize("batch", [(0,), (0, 2**25, 2**25)])
@@ -60,6 +62,7 @@ _BAD_CALLS = {
     "too-many-names": (MATRICES, [SCALARS], "det,sign", "each result once"),
     "short-result": (MATRICES, [Type((2,), F32)], "det", "operand's shape"),
     "short-inverse": (MATRICES, [SCALARS], "inverse", "operand's shape"),
+    "workspace-of-floats": (MATRICES, [SCALARS] * 2, "det,workspace", "must be uint8"),
     "other-type": (MATRICES, [Type((3,), F64)], "det", "operand's type"),
     "complex-logarithm": (MATRICES.astype(C64), [Type((3,), C64)], "logabsdet", "real type"),
 }

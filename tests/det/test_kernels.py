@@ -45,7 +45,7 @@ def _check_one_call(dtype, n, batch):
 
 @pytest.mark.only_routes.with_args(_is_native)
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("n", [*range(1, 10), 12, 16, 17, 24, 25, 32, 33, 64, 65])
+@pytest.mark.parametrize("n", [*range(1, 10), 12, 16, 17, 24, 25, 32, 33, 49, 64, 65, 97, 129])
 def test_every_order(route, dtype, n):
     rng = generator(dtype, n)
     rows, columns = np.zeros((2, 3, n), int)
@@ -107,10 +107,9 @@ def test_one_large_matrix(route, dtype, n):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_largest_order_of_a_gpu_or_a_large_one_of_a_cpu(dtype):
-    n = routes.max_order(dtype) if routes.backend().is_gpu else 257
+def test_a_large_order(dtype):
     with routes.proof_of("native"):
-        _check_one_call(dtype, n, batch=2)
+        _check_one_call(dtype, 257, batch=2)
 
 
 @pytest.mark.parametrize("n", [3, 12, 40])

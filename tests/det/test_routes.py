@@ -2,7 +2,6 @@
 
 import functools
 import re
-import types
 
 import jax
 import numpy as np
@@ -10,7 +9,7 @@ import pytest
 import routes
 
 import jax_rocm_ext as jrx
-from jax_rocm_ext._core import backends
+from jax_rocm_ext._transforms.explain import platforms
 
 # (batch, n) and the kernel.
 _CPU_KERNELS = {
@@ -24,10 +23,10 @@ _CPU_KERNELS = {
 _GPU_KERNELS = {
     (1, 2): "det_registers",
     (64, 4): "det_registers",
-    (16, 9): "det_rows",
-    (1, 32): "det_rows",
-    (1, 33): "det_lds",
-    (2, 60): "det_lds",
+    (16, 9): "det_tiles",
+    (1, 33): "det_tiles",
+    (1, 128): "det_tiles",
+    (3, 129): "det_blocked",
 }
 
 
@@ -42,17 +41,16 @@ def test_each_class_of_shapes_has_its_kernel(choice, name):
         assert calls == {kernel: 1}, (batch, n)
 
 
-@pytest.mark.no_kernel
 @pytest.mark.parametrize("scale", [1, 0])
-def test_gradient_of_det_is_one_call_on_a_cpu(scale):
-    if routes.backend().is_gpu:
-        pytest.skip("a GPU takes singular matrices in plain JAX")
+def test_gradient_of_det_is_one_call(scale):
     a = np.tile(np.diag(np.float32([2, 3, 4])), (5, 1, 1))
     a[3, 0] *= scale
     gradient = jax.jit(jax.grad(lambda a: jrx.det(a).sum()))
     with routes.kernels_called() as calls:
         result = gradient(a).block_until_ready()
-    assert (calls["det_registers"], calls["det_complete"]) == (1, 1 - scale)
+    # On a GPU it is that kernel which looks for singular matrices.
+    complete = 1 if routes.backend().is_gpu else 1 - scale
+    assert (calls["det_registers"], calls["det_complete"]) == (1, complete)
     np.testing.assert_allclose(result[3], np.diag([12, 8 * scale, 6 * scale]), rtol=1e-6)
     assert "while" not in gradient.lower(a).as_text()
 
@@ -94,61 +92,50 @@ def _gradient(a, **options):
     return jax.grad(lambda a: jrx.slogdet(a, **options).logabsdet.sum())(a)
 
 
-def _stand_in(lds_bytes):
-    return types.SimpleNamespace(
-        lds_bytes=lambda: lds_bytes,
-        max_det_order=lambda itemsize, lds_bytes: int((lds_bytes / itemsize) ** 0.5) - 2,
-    )
-
-
 @pytest.fixture(params=["rocm", "cuda"])
-def gpu(request, monkeypatch):
-    """A GPU platform and its module. A stand-in serves where the real one cannot load."""
-    platform, load = request.param, backends.load
-    backend = load(platform)
-    if backend.module is None:
-        backend = backends.Backend(_stand_in(64 * 1024))
-        monkeypatch.setattr(backends, "load", lambda p: backend if p == platform else load(p))
-    return platform, backend.module
+def gpu(request):
+    """A GPU platform. A stand-in serves where its module cannot load."""
+    with platforms.assumed(request.param):
+        yield request.param
 
 
 @pytest.mark.no_kernel
 @pytest.mark.parametrize("dtype", ["float32", "complex128"])
 class TestLoweringForGpus:
-    @staticmethod
-    def largest(module, dtype):
-        return module.max_det_order(np.dtype(dtype).itemsize, module.lds_bytes())
-
     @pytest.mark.parametrize("function", [jrx.slogdet, jrx.det, jrx.inv, _gradient])
-    def test_one_kernel_while_the_matrix_fits(self, gpu, dtype, function):
-        platform, module = gpu
-        for n in (4, 32, 33, self.largest(module, dtype)):
-            program = _lowered(function, n, dtype, platform)
+    def test_one_call_at_any_order(self, gpu, dtype, function):
+        for n in (4, 33, 129, 4096):
+            program = _lowered(function, n, dtype, gpu)
             assert program.count("custom_call") == program.count(f"@{routes.TARGET}") == 1
 
     def test_xla_cannot_fuse_a_result_into_the_operand(self, gpu, dtype):
-        program = _lowered(lambda a: a.at[:5].set(jrx.inv(a[:5])), 4, dtype, gpu[0])
+        program = _lowered(lambda a: a.at[:5].set(jrx.inv(a[:5])), 4, dtype, gpu)
         (result,) = re.findall(r"(%\w+) = stablehlo.custom_call", program)
         assert f"stablehlo.optimization_barrier {result} " in program
 
     def test_smallest_orders(self, gpu, dtype):
-        platform, _ = gpu
-        assert "custom_call" not in _lowered(jrx.inv, 1, dtype, platform)
-        assert routes.TARGET in _lowered(jrx.inv, 1, dtype, platform, implementation="native")
-        assert routes.TARGET in _lowered(jrx.slogdet, 1, dtype, platform)
-        assert routes.TARGET in _lowered(jrx.inv, 2, dtype, platform)
+        assert "custom_call" not in _lowered(jrx.inv, 1, dtype, gpu)
+        assert routes.TARGET in _lowered(jrx.inv, 1, dtype, gpu, implementation="native")
+        assert routes.TARGET in _lowered(jrx.slogdet, 1, dtype, gpu)
+        assert routes.TARGET in _lowered(jrx.inv, 2, dtype, gpu)
 
-    def test_vendor_library_beyond_lds(self, gpu, dtype):
-        platform, module = gpu
-        n = self.largest(module, dtype) + 1
-        program = _lowered(jrx.slogdet, n, dtype, platform)
+    def test_vendor_library_past_the_largest_order(self, gpu, dtype):
+        program = _lowered(jrx.slogdet, 4097, dtype, gpu)
         assert routes.TARGET not in program
         assert "getrf" in program
         with pytest.raises(NotImplementedError, match="too large"):
-            _lowered(jrx.slogdet, n, dtype, platform, implementation="native")
+            _lowered(jrx.slogdet, 4097, dtype, gpu, implementation="native")
+
+    def test_vendor_library_for_a_few_large_matrices(self, gpu, dtype):
+        def lowered(count, n, **options):
+            return _lowered(lambda a: jrx.slogdet(a[0, :count], **options), n, dtype, gpu)
+
+        assert "getrf" in lowered(7, 512)
+        for program in lowered(8, 512), lowered(1, 128), lowered(1, 512, implementation="native"):
+            assert routes.TARGET in program
 
     def test_xla_takes_no_kernel(self, gpu, dtype):
-        assert routes.TARGET not in _lowered(jrx.inv, 8, dtype, gpu[0], implementation="xla")
+        assert routes.TARGET not in _lowered(jrx.inv, 8, dtype, gpu, implementation="xla")
 
 
 @pytest.mark.no_kernel

@@ -104,12 +104,10 @@ def test_value_and_gradient_cost_one_factorisation(total):
     a = regular(2, n=6)
     with routes.kernels_called() as calls:
         jax.block_until_ready(function(a))
-    assert calls.total() == 1
+    assert calls.total() - calls["det_complete"] == 1
     program = function.lower(a).compile().as_text()
     assert program.count(f'"{routes.TARGET}"') == 1
-    # The second factorisation of singular matrices runs only if there are some. A CPU's kernel
-    # decides that by itself.
-    assert program.count(" conditional(") == (total is total_det and routes.backend().is_gpu)
+    assert " conditional(" not in program
 
 
 def test_hessian_of_slogdet_costs_one_factorisation():

@@ -19,7 +19,6 @@ class Device {
   virtual ~Device() = default;
 
   virtual std::string settings() const = 0;
-  virtual int max_order(Dtype dtype) const = 0;
 
   // Each returns a buffer of the array's exact size, which may be aligned only to its element.
   virtual const void* operand(const Array& array) = 0;

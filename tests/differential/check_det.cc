@@ -72,14 +72,13 @@ DetProblem draw_problem(Case& trial) {
   const int most_order = trial.most(12, 72, is_complex(problem.dtype) ? 200 : 330);
   problem.n =
       random.one_in(trial.most(2, 2, 8)) ? random.between(1, most_order) : random.size(most_order);
-  problem.n = std::min(problem.n, trial.device->max_order(problem.dtype));
 
   const double most_batch = trial.most_work(1500, 2e4, 6e5) / (problem.n * problem.n + 16);
   problem.batch = random.one_in(trial.most(2, 2, 4)) ? random.size(most_batch)
                                                      : random.between(1, 1 + most_batch);
   if (random.one_in(100)) problem.batch = 0;
   problem.transposed = random.one_in(2);
-  problem.cofactors = backend().processors == kCpu && problem.n <= 72 && random.one_in(2);
+  problem.cofactors = problem.n <= 72 && random.one_in(2);
   return problem;
 }
 

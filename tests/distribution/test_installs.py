@@ -67,7 +67,7 @@ class Environment:
         tests = CHECKOUT / "tests"
         self.variables |= {"PYTHONPATH": str(tests), "JRX_TEST_NO_SKIPS": "1"}
         options = "--noconftest", "-p", "no:cacheprovider"
-        self.run(self.python, "-m", "pytest", *options, tests / "gpu/test_compiler_gates.py")
+        self.run(self.python, "-m", "pytest", *options, *sorted(tests.glob("gpu/test_*_gates.py")))
 
     def kernel_calls_of_example(self):
         shutil.copy(CHECKOUT / "examples/fermions_vmc.py", self.folder)

@@ -23,6 +23,7 @@ class Settings:
     cores: str = "default"
     max_index: int = 2**31 - 1
     max_chain: int = 4096
+    blocked_rows: int = 0
 
 
 @dataclasses.dataclass

@@ -32,10 +32,10 @@ std::optional<jrx::gpu::CoreFamily> family_named(std::string_view name) {
 
 void configure(int wave, int max_blocks, int lds_bytes, int misalignment, unsigned seed,
                bool detect_races, unsigned sampled_blocks, std::string_view cores, int max_index,
-               int max_chain) {
+               int max_chain, int blocked_rows) {
   if (wave != 32 && wave != 64) throw nb::value_error("wave must be 32 or 64");
   if (lds_bytes < 0 || lds_bytes > kMaxLdsBytes)
-    throw nb::value_error("lds_bytes must be 0 to 160 KiB");
+    throw nb::value_error("lds_bytes must be 0 to 64 KiB");
   if (misalignment < 0 || misalignment >= kLineBytes)
     throw nb::value_error("misalignment must be 0 to 127");
   const std::lock_guard lock(device_mutex);
@@ -43,6 +43,7 @@ void configure(int wave, int max_blocks, int lds_bytes, int misalignment, unsign
               seed, detect_races, sampled_blocks, family_named(cores)};
   jrx::gpu::initial_limits.max_index = max_index;
   jrx::gpu::initial_limits.max_chain = max_chain;
+  jrx::gpu::initial_limits.blocked_rows = blocked_rows;
   ++device_number;
 }
 

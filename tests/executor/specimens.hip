@@ -113,13 +113,13 @@ __global__ void reduce(Specimen s) {
 }
 
 // The threads with a positive value add to their group's sum that of the lane that the sum names.
-// All then meet in a wider shuffle, which keeps each value where it is, and in a barrier.
+// All then meet in a shuffle of 32, which keeps each value where it is, and in a barrier.
 template <int kGroup>
 __global__ void reduce_where_positive(Specimen s) {
   int value = s.input[global_index()];
   if (value > 0) {
-    const int sum = group_reduce<kGroup>(value, Plus{});
-    value = sum + shuffle<kGroup>(value, sum % kGroup);
+    const int sum = group_reduce<kGroup, true>(value, Plus{});
+    value = sum + shuffle<kGroup, true>(value, sum % kGroup);
   }
   s.output[global_index()] = shuffle<32>(value, threadIdx.x % 32);
   __syncthreads();

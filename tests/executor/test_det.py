@@ -11,7 +11,7 @@ from executor import configured, counting
 DTYPES = ["float32", "float64", "complex64", "complex128"]
 
 # One n for each kernel, and a batch that fills several of its blocks and part of another.
-SHAPES = [(3, 1300), (13, 100), (33, 7)]
+SHAPES = [(3, 1300), (13, 100), (33, 13), (130, 3)]
 
 
 def matrices(batch, n, dtype):
@@ -55,7 +55,8 @@ def test_a_batch_past_the_grid_limit_gives_the_same_bits(dtype, n, batch):
     expected, roomy = run(jrx.slogdet_and_inv, a)
     results, cramped = run(jrx.slogdet_and_inv, a, max_blocks=2)
     assert roomy.blocks > 2
-    assert (cramped.launches, cramped.blocks) == (1, 2)
+    assert cramped.launches > roomy.launches
+    assert cramped.blocks == roomy.blocks
     assert_identical(results, expected)
     np.testing.assert_allclose(results[-1], np.linalg.inv(a), atol=100 * np.finfo(dtype).eps)
 
@@ -80,7 +81,7 @@ def test_the_shapes_reach_every_kernel():
     with routes.kernels_called() as calls:
         for n, batch in SHAPES:
             run(jrx.slogdet_and_inv, matrices(batch, n, "float32"))
-    assert calls == {"det_registers": 1, "det_rows": 1, "det_lds": 1}
+    assert calls == {"det_registers": 1, "det_tiles": 2, "det_blocked": 1}
 
 
 def test_subnormal_numbers_are_kept_as_on_a_gpu():

@@ -26,7 +26,7 @@ def test_every_lane_gets_the_bits_of_a_pairwise_reduction(name, width):
     assert output == np.repeat(expected, width).view(np.int32).tolist()
 
 
-@pytest.mark.parametrize("width", [2, 4, 8, 16])
+@pytest.mark.parametrize("width", [2, 4, 8, 16, 32])
 @pytest.mark.parametrize("share", [0.1, 0.5])
 def test_a_group_goes_alone(width, share):
     random = np.random.default_rng(width)
@@ -47,14 +47,6 @@ def test_a_split_group_is_caught(width, part):
     values = [1] * (THREADS - width) + (group if "first" in part else group[::-1])
     with pytest.raises(RuntimeError, match=r"divergent shuffle .*group\.h:\d+ < specimens\.hip"):
         run_specimen(f"reduce_{width}_where_positive", values)
-
-
-def test_a_group_of_32_needs_its_whole_wave():
-    values = [1] * 32 + [0] * (THREADS - 32)
-    with configured(wave=32):
-        run_specimen("reduce_32_where_positive", values)
-    with configured(wave=64), pytest.raises(RuntimeError, match="divergent shuffle"):
-        run_specimen("reduce_32_where_positive", values)
 
 
 @pytest.mark.parametrize("wave", [32, 64])

@@ -158,7 +158,7 @@ def test_a_divergent_shuffle_is_caught(name):
         ("idle", {"threads": 0}, "1 to 1024 threads a block"),
         ("idle", {"threads": 1025}, "1 to 1024 threads a block"),
         ("idle_within_128", {"threads": 129}, "1 to 128 threads a block"),
-        ("idle", {"lds_bytes": 65537}, "0 to 65536 bytes of LDS"),
+        ("idle", {"lds_bytes": 49153}, "a block with 49153 bytes of LDS"),
         ("idle", {"blocks": 2**22, "threads": 1024}, "1 to 4294967295 threads in all"),
     ],
 )

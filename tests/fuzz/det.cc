@@ -13,13 +13,15 @@ class Results {
  public:
   // Some of them, in any order.
   Results(Input& input, Arrays& arrays, ffi::DataType type, const Numbers& shape) {
-    std::vector<std::string> left{"sign", "logabsdet", "det"};
+    std::vector<std::string> left{"sign", "logabsdet", "det", "workspace"};
     left.push_back(input.one_of({"inverse", "inverse_t", "cofactors"}));
-    for (int64_t count = input.between(1, 4); count > 0; --count) {
+    for (int64_t count = input.between(1, 5); count > 0; --count) {
       const auto name = left.begin() + input.between(0, left.size() - 1);
       const bool is_matrix = name->starts_with("inverse") || *name == "cofactors";
       const Numbers own(shape.begin(), shape.end() - (is_matrix ? 0 : 2));
-      Array& array = arrays.add_result(*name == "logabsdet" ? ffi::ToReal(type) : type, own);
+      const ffi::DataType own_type = *name == "logabsdet" ? ffi::ToReal(type) : type;
+      Array& array =
+          *name == "workspace" ? arrays.add_workspace() : arrays.add_result(own_type, own);
       arrays_.push_back(&array);
       buffers_.push_back(&array.raw);
       names += (names.empty() ? "" : ",") + *name;
@@ -72,10 +74,13 @@ void fuzz_det(Input& input) {
 
   const double scalars = static_cast<double>(p.batch) * size_of(p.dtype);
   REQUIRE(p.n >= 1 && p.n <= jrx::kMaxOrder && scalars * p.n * p.n == matrices.bytes());
-  REQUIRE(p.batch == 0 || p.sign || p.logabsdet || p.det || p.inverse);
+  REQUIRE(p.batch == 0 || p.sign || p.logabsdet || p.det || p.inverse ||
+          results.names == "workspace");
   REQUIRE(results.have_room(p.sign, scalars) && results.have_room(p.det, scalars));
   REQUIRE(results.have_room(p.logabsdet, is_complex(p.dtype) ? scalars / 2 : scalars));
   REQUIRE(results.have_room(p.inverse, matrices.bytes()));
+  REQUIRE(p.workspace_bytes == 0 ||
+          (p.workspace && results.have_room(p.workspace, p.workspace_bytes)));
 }
 
 void fuzz_interleaved_det(Input& input) {

@@ -23,7 +23,6 @@ jrx::cpu::Pool any_pool(Input& input) {
 void launch_on_any_gpu(Input& input,
                        const std::function<jrx::Status(const jrx::gpu::Limits&)>& launch) {
   limits.max_blocks = input.one_of<int64_t>({INT32_MAX, UINT32_MAX / 1024, 3});
-  limits.lds_bytes = 64 << 10;
   limits.compute_units = input.one_of({304, 1, 1024});
   limits.max_index = input.one_of<int64_t>({INT32_MAX, INT32_MAX, 1 << 12});
   limits.max_chain = input.one_of({4096, 4096, 16});
@@ -38,7 +37,7 @@ hipError_t hipLaunchKernel(const void*, dim3 blocks, dim3 threads, void**, size_
                            hipStream_t) {
   REQUIRE(blocks.x >= 1 && blocks.x <= fuzz::limits.max_blocks);
   REQUIRE(threads.x >= 1 && threads.x <= 1024);
-  REQUIRE(lds_bytes <= static_cast<size_t>(fuzz::limits.lds_bytes));
+  REQUIRE(lds_bytes <= jrx::gpu::kMaxBlockLdsBytes);
   REQUIRE(fuzz::launches <= fuzz::kMaxLaunches);
   return ++fuzz::launches <= fuzz::kMaxLaunches ? hipSuccess : hipErrorLaunchFailure;
 }

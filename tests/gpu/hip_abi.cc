@@ -11,7 +11,6 @@ static_assert(hipErrorNoDevice == 100);
 static_assert(hipErrorInvalidImage == 200 && hipErrorNoBinaryForGpu == 209);
 static_assert(hipDeviceAttributeMaxGridDimX == 29);
 static_assert(hipDeviceAttributeMultiprocessorCount == 63);
-static_assert(hipDeviceAttributeMaxSharedMemoryPerBlock == 74);
 static_assert(sizeof(hipError_t) == 4 && sizeof(hipDeviceAttribute_t) == 4);
 static_assert(sizeof(hipStream_t) == sizeof(void*));
 

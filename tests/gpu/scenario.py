@@ -3,6 +3,8 @@
 import ctypes
 import dataclasses
 import json
+import math
+import mmap
 import os
 import sys
 from collections.abc import Sequence
@@ -18,6 +20,9 @@ from tools import run, setting
 from jax_rocm_ext._core import backends
 
 MOCK_STREAM = "0x57"
+DTYPES = ("float32", "float64", "complex64", "complex128")
+
+_TARGET = "jax_rocm_ext_det_v1"
 
 
 class Call(NamedTuple):
@@ -31,21 +36,34 @@ class Call(NamedTuple):
 @dataclasses.dataclass
 class Outcome:
     problem: str  # from backends.load
-    lds_bytes: int
     runtimes: list[str]  # every libamdhip64 in the process
     errors: list[str]  # for each call; empty if it succeeded
     printed: list[str] = dataclasses.field(default_factory=list)
 
     @property
     def launches(self) -> list[dict[str, str]]:
-        lines = [line.split()[1:] for line in self.printed if line.startswith("launch ")]
-        return [dict(word.split("=") for word in words) for words in lines]
+        return [launch for launches in self.launches_by_call for launch in launches]
+
+    @property
+    def launches_by_call(self) -> list[list[dict[str, str]]]:
+        calls: list[list[dict[str, str]]] = []
+        for line in self.printed:
+            if line == "call":
+                calls.append([])
+            elif line.startswith("launch "):
+                calls[-1].append(dict(word.split("=") for word in line.split()[1:]))
+        return calls
 
 
 def mock_hip_runtime(folder: Path, hip_path: str | None = None) -> Path:
     folder.mkdir(exist_ok=True)
     headers = f"-I{hip_path or setting('JRX_ROCM_PATH')}/include"
     return compile_library(folder / "libamdhip64.so.7", headers, MOCKS / "hip_runtime.cc")
+
+
+def served_gpu() -> str:
+    """A device that `_rocm` has code for."""
+    return next(name for name in built_module("rocm").architectures if "generic" not in name)
 
 
 def play(
@@ -68,37 +86,54 @@ def play(
         compile_library(stream, f"-I{jax.ffi.include_dir()}", MOCKS / "stream.cc")
     opened = [(path, os.RTLD_LOCAL) for path in libraries]
     opened += [(path, os.RTLD_GLOBAL) for path in global_libraries]
-    script = json.dumps([platform, opened, jax_uses, stream, calls], default=str)
-    report = folder / "outcome.json"
+    script, report = folder / "script.json", folder / "outcome.json"
+    script.write_text(json.dumps([platform, opened, jax_uses, stream, calls], default=str))
     environment |= {"JAX_PLATFORMS": "cpu", "JAX_ENABLE_X64": "1"}
     path = os.pathsep.join(map(str, (package.parent, Path(__file__).parents[1])))
     printed = run(sys.executable, __file__, report, script, PYTHONPATH=path, **environment)
     return Outcome(**json.loads(report.read_text()) | {"printed": printed.splitlines()})
 
 
+def call_on_mock(calls: Sequence[Call], folder: Path, **environment: str) -> Outcome:
+    machine = {"MOCK_GPUS": served_gpu()} | environment
+    return play("rocm", folder, libraries=[mock_hip_runtime(folder)], calls=calls, **machine)
+
+
 def _register_on_cpu(module: ModuleType, stream_path: str) -> None:
     get_pointer = ctypes.pythonapi.PyCapsule_GetPointer
     get_pointer.argtypes, get_pointer.restype = [ctypes.py_object, ctypes.c_char_p], ctypes.c_void_p
     stream = ctypes.CDLL(stream_path)
-    handler = get_pointer(module.targets["jax_rocm_ext_det_v1"], None)
+    handler = get_pointer(module.targets[_TARGET], None)
     ctypes.c_void_p.in_dll(stream, "gpu_handler").value = handler
     jax.ffi.register_ffi_target("gpu_det", jax.ffi.pycapsule(stream.call_with_stream))
 
 
-def _error_of(call: Call) -> str:
+def _untouched(dtype: str, shape: tuple[int, ...]) -> np.ndarray:
+    """Zeros that take no memory. They start on a page, so JAX does not copy them."""
+    count = math.prod(shape)
+    pages = mmap.mmap(-1, count * np.dtype(dtype).itemsize + 1)
+    return np.frombuffer(pages, dtype, count).reshape(shape)
+
+
+def _error_of(call: Call, module: ModuleType) -> str:
     os.environ["MOCK_CURRENT_GPU"] = str(call.device)
-    matrices = np.zeros((call.batch, call.n, call.n), call.dtype)
-    shape = matrices.shape if call.output == "inverse" else (call.batch,)
-    det = jax.ffi.ffi_call("gpu_det", jax.ShapeDtypeStruct(shape, call.dtype))
+    ctypes.CDLL(None).puts(b"call")  # in order with what the mock prints
+    shape = (call.batch, call.n, call.n)
+    results = {call.output: (call.dtype, shape[:1] if call.output == "det" else shape)}
+    asked = [*results.values(), ("uint8", ())], {"outputs": f"{call.output},workspace"}
+    if size := module.workspace_bytes[_TARGET]([(call.dtype, shape)], *asked):
+        results["workspace"] = ("uint8", (size,))
+    types = [jax.ShapeDtypeStruct(sizes, dtype) for dtype, sizes in results.values()]
+    det = jax.ffi.ffi_call("gpu_det", types)
     try:
-        jax.block_until_ready(det(matrices, outputs=call.output))
+        jax.block_until_ready(det(_untouched(call.dtype, shape), outputs=",".join(results)))
     except (jax.errors.JaxRuntimeError, ValueError) as error:
         return str(error)
     return ""
 
 
 def _main(report: str, script: str) -> None:
-    platform, opened, jax_uses, stream, calls = json.loads(script)
+    platform, opened, jax_uses, stream, calls = json.loads(Path(script).read_text())
     for path, mode in opened:
         ctypes.CDLL(path, mode)
     gpus = [SimpleNamespace(local_hardware_id=index) for index in jax_uses]
@@ -108,10 +143,10 @@ def _main(report: str, script: str) -> None:
     module = built_module(platform)
     if calls:
         _register_on_cpu(module, stream)
-    errors = [_error_of(Call(*call)) for call in calls]
+    errors = [_error_of(Call(*call), module) for call in calls]
     words = Path("/proc/self/maps").read_text().split()
     runtimes = sorted({word for word in words if "/libamdhip64" in word})
-    outcome = Outcome(problem, module.lds_bytes(), runtimes, errors)
+    outcome = Outcome(problem, runtimes, errors)
     Path(report).write_text(json.dumps(dataclasses.asdict(outcome)))
 
 

@@ -1,35 +1,34 @@
-"""Gates on the machine code in the installed `_rocm` module."""
+"""Gates on the machine code of every kernel in the installed `_rocm` module."""
 
 import re
 from pathlib import Path
 
 import pytest
-from code_objects import Kernel, extract, read_kernels
-from toolchain import MOCKS, built_module, compile_hip
-from tools import lack
-
-TARGETS = ("gfx90a", "gfx942", "gfx1100")
+from code_objects import TARGETS, Kernel, compile_mock, extract, installed_kernels, is_cdna
+from factorisations import FACTORISATIONS
+from toolchain import built_module
 
 # Waves a SIMD. With fewer than two, nothing runs while a wave waits for memory.
-LEAST_OCCUPANCY = {"gfx90a": 2, "gfx942": 2, "gfx1100": 6}
+LEAST_OCCUPANCY = {target: 2 if is_cdna(target) else 6 for target in TARGETS}
 
 # Subnormal numbers are kept, and results are rounded to nearest, at all three widths.
 IEEE_MODE = {"denorm_mode_32": 3, "denorm_mode_16_64": 3, "round_mode_32": 0, "round_mode_16_64": 0}
 
-FAMILIES_WITH_WIDE_LOADS = {"det_registers", "det_rows", "sum_tiles"}
+FAMILIES_WITH_WIDE_LOADS = {
+    "det_registers",
+    "det_tiles",
+    "lu_columns",
+    "subtract_products",
+    "sum_tiles",
+}
 # Four channels to a load, which for a 16-bit type is 64 bits.
 FAMILIES_WITH_QUADS = {"conv_direct", "conv_direct_weights", "conv_tiled", "conv_tiled_weights"}
 FAMILIES = {
     *FAMILIES_WITH_WIDE_LOADS,
     *FAMILIES_WITH_QUADS,
-    *("det_lds", "conv_large", "conv_large_weights", "conv_clear", "conv_pack", "conv_add_parts"),
+    *FACTORISATIONS,
+    *("conv_large", "conv_large_weights", "conv_clear", "conv_pack", "conv_add_parts"),
 }
-
-
-@pytest.fixture(scope="module")
-def code_objects(tmp_path_factory: pytest.TempPathFactory) -> list[Path]:
-    module = Path(str(built_module("rocm").__file__))
-    return extract(module, tmp_path_factory.mktemp("code_objects"))
 
 
 @pytest.fixture(scope="module", params=TARGETS)
@@ -38,16 +37,14 @@ def target(request: pytest.FixtureRequest) -> str:
 
 
 @pytest.fixture(scope="module")
-def kernels(code_objects: list[Path], target: str) -> list[Kernel]:
-    if target not in built_module("rocm").architectures:
-        lack(f"_rocm has no code for {target}; add it to JRX_ROCM_ARCHITECTURES")
-    paths = [path for path in code_objects if path.name.endswith(f"--{target}")]
-    found = [kernel for path in paths for kernel in read_kernels(path, target)]
+def kernels(target: str) -> list[Kernel]:
+    found = installed_kernels(target)
     assert {kernel.family for kernel in found} == FAMILIES
     return found
 
 
-def test_module_holds_the_targets_that_it_names(code_objects: list[Path]) -> None:
+def test_module_holds_the_targets_that_it_names(tmp_path: Path) -> None:
+    code_objects = extract(Path(str(built_module("rocm").__file__)), tmp_path)
     held = {path.name.rpartition("amdhsa--")[2] for path in code_objects}
     assert held == set(built_module("rocm").architectures)
 
@@ -65,7 +62,7 @@ def test_no_scalar_spills(kernels: list[Kernel]) -> None:
 
 
 def test_no_lds_beyond_what_a_launch_asks_for(kernels: list[Kernel]) -> None:
-    """A launch may ask for the whole limit. test_launch.py checks that none asks for more."""
+    """`launch` checks only that part against the limit."""
     assert {k.name: k.static_lds_bytes for k in kernels if k.static_lds_bytes} == {}
 
 
@@ -98,17 +95,9 @@ def test_float16_is_rounded_to_nearest(kernels: list[Kernel]) -> None:
     assert [name for name in used if "rtz" in name] == []
 
 
-def test_gates_see_faults(target: str, tmp_path: Path) -> None:
-    code_object = tmp_path / "faulty"
-    report = compile_hip(
-        f"--offload-arch={target}",
-        "--offload-device-only",
-        "--no-gpu-bundle-output",
-        "-fgpu-flush-denormals-to-zero",
-        "-Rpass-analysis=kernel-resource-usage",
-        *("-c", MOCKS / "faulty_kernels.hip", "-o", code_object),
-    )
-    kernels = {kernel.name: kernel for kernel in read_kernels(code_object, target)}
+def test_gates_see_faults(target: str) -> None:
+    flags = "-fgpu-flush-denormals-to-zero", "-Rpass-analysis=kernel-resource-usage"
+    kernels, report = compile_mock("faulty_kernels.hip", target, *flags)
 
     assert kernels["sound"].has_wide_load
     assert not kernels["narrow"].has_wide_load

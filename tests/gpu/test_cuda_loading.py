@@ -30,7 +30,7 @@ def load_with(folder: Path, *, second_gpu: str | None = None, driver_behind: int
 def test_loads_for_lowering_without_a_gpu(tmp_path: Path) -> None:
     calls = [Call("float32", 10, 3)]
     outcome = play("cuda", tmp_path, jax_uses=(), calls=calls, CUDA_VISIBLE_DEVICES="")
-    assert (outcome.problem, outcome.lds_bytes) == ("", 65536)
+    assert outcome.problem == ""
     assert "finding the current GPU failed" in outcome.errors[0]
 
 

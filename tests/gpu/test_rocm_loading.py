@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
-from scenario import Call, Outcome, mock_hip_runtime, play
+from scenario import Call, Outcome, mock_hip_runtime, play, served_gpu
 from toolchain import built_module, compile_library, llvm
 from tools import setting
 
@@ -15,8 +15,7 @@ SMALL = Call("float32", 10, 3)
 
 @pytest.fixture
 def gpu() -> str:
-    """A device that the module has code for."""
-    return next(name for name in built_module("rocm").architectures if "generic" not in name)
+    return served_gpu()
 
 
 def mock_plugin(runtime: Path) -> Path:
@@ -37,16 +36,17 @@ def test_module_neither_needs_nor_exports_a_runtime(platform: str) -> None:
 
 def test_loads_for_lowering_without_a_runtime(tmp_path: Path) -> None:
     outcome = play("rocm", tmp_path, jax_uses=(), calls=[SMALL])
-    assert (outcome.problem, outcome.lds_bytes, outcome.runtimes) == ("", 65536, [])
+    assert (outcome.problem, outcome.runtimes) == ("", [])
     assert "no HIP runtime was loaded" in outcome.errors[0]
 
 
 def test_leaves_alone_a_runtime_that_jax_does_not_use(tmp_path: Path, gpu: str) -> None:
     runtime = mock_hip_runtime(tmp_path)
     outcome = play(
-        "rocm", tmp_path, global_libraries=[runtime], jax_uses=(), MOCK_GPUS=f"{gpu}=1024"
+        "rocm", tmp_path, global_libraries=[runtime], jax_uses=(), calls=[SMALL], MOCK_GPUS=gpu
     )
-    assert (outcome.problem, outcome.lds_bytes, outcome.printed) == ("", 65536, [])
+    assert (outcome.problem, outcome.printed) == ("", ["call"])
+    assert "no HIP runtime was loaded" in outcome.errors[0]
 
 
 def test_never_loads_a_runtime(tmp_path: Path) -> None:
@@ -68,7 +68,7 @@ def test_reaches_a_real_runtime(version: int, tmp_path: Path) -> None:
         LD_LIBRARY_PATH=search,
         HIP_VISIBLE_DEVICES="-1",
     )
-    assert (outcome.problem, outcome.lds_bytes) == ("", 65536)
+    assert outcome.problem == ""
     assert [f"libamdhip64.so.{version}" in path for path in outcome.runtimes] == [True]
     # The runtime's own words for "no device".
     expected = {5: "hipErrorInvalidDevice", 6: "no ROCm-capable device is detected"}[version]
@@ -78,10 +78,8 @@ def test_reaches_a_real_runtime(version: int, tmp_path: Path) -> None:
 @pytest.mark.parametrize("headers", ["JRX_ROCM_PATH", "JRX_TEST_HIP7_PATH"])
 def test_launches_through_a_runtime_of_either_abi(headers: str, tmp_path: Path, gpu: str) -> None:
     runtime = mock_hip_runtime(tmp_path, setting(headers))
-    outcome = play(
-        "rocm", tmp_path, libraries=[runtime], calls=[SMALL], MOCK_GPUS=f"{gpu}:xnack-=32768"
-    )
-    assert (outcome.problem, outcome.lds_bytes, outcome.errors) == ("", 32768, [""])
+    outcome = play("rocm", tmp_path, libraries=[runtime], calls=[SMALL], MOCK_GPUS=f"{gpu}:xnack-")
+    assert (outcome.problem, outcome.errors) == ("", [""])
     assert len(outcome.launches) == 1
     assert outcome.printed.count("proved jax_rocm_ext_det_v1") == 1
 
@@ -94,14 +92,14 @@ def test_names_a_gpu_that_it_has_no_code_for(headers: str, tmp_path: Path, gpu: 
         tmp_path,
         libraries=[runtime],
         jax_uses=(0, 1),
-        MOCK_GPUS=f"{gpu}=65536 gfx803:xnack-=65536",
+        MOCK_GPUS=f"{gpu} gfx803:xnack-",
     )
     assert "no code for the AMD GPU gfx803:xnack-" in outcome.problem
     assert f"JRX_ROCM_ARCHITECTURES={gpu},gfx803 " in outcome.problem
 
 
 def _beside_an_integrated_gpu(folder: Path, gpu: str, card: int, **options) -> Outcome:
-    gpus = [f"{gpu if index == card else 'gfx803'}=65536" for index in range(2)]
+    gpus = [gpu if index == card else "gfx803" for index in range(2)]
     machine = {"MOCK_GPUS": " ".join(gpus), "MOCK_INTEGRATED_GPU": str(1 - card)}
     return play("rocm", folder, libraries=[mock_hip_runtime(folder)], **machine, **options)
 
@@ -127,8 +125,9 @@ def test_an_integrated_gpu_needs_code_if_programs_run_on_it(tmp_path: Path, gpu:
 def test_picks_the_plugins_runtime_out_of_two(tmp_path: Path, gpu: str) -> None:
     plugin = mock_plugin(mock_hip_runtime(tmp_path))
     other = setting("JRX_TEST_HIP5_RUNTIME")
-    outcome = play("rocm", tmp_path, libraries=[other, plugin], MOCK_GPUS=f"{gpu}=32768")
-    assert (outcome.problem, outcome.lds_bytes, len(outcome.runtimes)) == ("", 32768, 2)
+    outcome = play("rocm", tmp_path, libraries=[other, plugin], calls=[SMALL], MOCK_GPUS=gpu)
+    assert (outcome.problem, outcome.errors, len(outcome.runtimes)) == ("", [""], 2)
+    assert len(outcome.launches) == 1
 
 
 def test_does_not_guess_between_two_runtimes(tmp_path: Path) -> None:
@@ -141,7 +140,7 @@ def test_does_not_guess_between_two_runtimes(tmp_path: Path) -> None:
 def test_reports_a_runtime_that_lacks_an_entry_point(tmp_path: Path, gpu: str) -> None:
     runtime = mock_hip_runtime(tmp_path)
     runtime.write_bytes(runtime.read_bytes().replace(b"hipModuleLoadData", b"hipModuleLoadNone"))
-    outcome = play("rocm", tmp_path, libraries=[runtime], MOCK_GPUS=f"{gpu}=65536")
+    outcome = play("rocm", tmp_path, libraries=[runtime], MOCK_GPUS=gpu)
     assert "has no hipModuleLoadData" in outcome.problem
 
 

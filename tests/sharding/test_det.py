@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-import routes
 from det.results import assert_within
 from det.test_transforms import (
     TOLERANCE,
@@ -75,11 +74,10 @@ def test_plain_jax_reduces_one_bool():
 
 
 @both_axis_types
-def test_gradient_of_det_reduces_one_bool_on_a_gpu(axis_type):
+def test_gradient_of_det_needs_no_collective(axis_type):
     a = regular(8)
     program = compiled(jax.grad(total_det(None)), placed(a, mesh(axis_type), P("x")))
-    collectives = [("all-reduce", ())] if routes.backend().is_gpu else []
-    assert (program.collectives, program.kernels) == (collectives, [a.size // 2])
+    assert (program.collectives, program.kernels) == ([], [a.size // 2])
     cofactors = np.linalg.det(a)[:, None, None] * np.linalg.inv(a).mT
     assert_within(program.run(), cofactors, 2 * TOLERANCE)
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "gpu/conv/job.h"
-#include "gpu/wave/staging.h"
+#include "gpu/wave/vectors.h"
 #include "numeric/narrow_float.h"
 
 namespace jrx::gpu::conv {

@@ -7,6 +7,7 @@
 
 #include <string>
 
+#include "gpu/runtime/limits.h"
 #include "gpu/vendor.h"
 #include "plan/status.h"
 
@@ -17,7 +18,6 @@ namespace runtime {
 
 using Stream = cudaStream_t;
 inline constexpr auto kMaxBlocks = cudaDevAttrMaxGridDimX;
-inline constexpr auto kMaxLdsBytes = cudaDevAttrMaxSharedMemoryPerBlockOptin;
 inline constexpr auto kComputeUnits = cudaDevAttrMultiProcessorCount;
 inline constexpr int64_t kMaxGridThreads = INT64_MAX;
 
@@ -27,23 +27,10 @@ inline Status check(cudaError_t error, const char* action) {
 }
 
 inline constexpr auto get_device = cudaGetDevice;
-inline constexpr auto get_device_count = cudaGetDeviceCount;
 inline constexpr auto get_attribute = cudaDeviceGetAttribute;
 
 inline cudaError_t launch_kernel(const void* kernel, dim3 blocks, dim3 threads, void** arguments,
                                  int lds_bytes, Stream stream) {
-  // More than 48 KiB takes an opt-in, which each device keeps for each kernel. Asking for all there
-  // is means that one thread can never lower what another is about to use.
-  if (lds_bytes > 48 * 1024) {
-    int device = 0;
-    int most = 0;
-    cudaError_t error = get_device(&device);
-    if (!error) error = get_attribute(&most, kMaxLdsBytes, device);
-    if (!error) {
-      error = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most);
-    }
-    if (error) return error;
-  }
   return cudaLaunchKernel(kernel, blocks, threads, arguments, lds_bytes, stream);
 }
 
@@ -51,7 +38,6 @@ inline cudaError_t launch_kernel(const void* kernel, dim3 blocks, dim3 threads, 
 
 using Stream = hipStream_t;
 inline constexpr auto kMaxBlocks = hipDeviceAttributeMaxGridDimX;
-inline constexpr auto kMaxLdsBytes = hipDeviceAttributeMaxSharedMemoryPerBlock;
 inline constexpr auto kComputeUnits = hipDeviceAttributeMultiprocessorCount;
 inline constexpr int64_t kMaxGridThreads = UINT32_MAX;
 
@@ -67,7 +53,6 @@ inline Status check(hipError_t error, const char* action) {
 }
 
 inline constexpr auto get_device = hipGetDevice;
-inline constexpr auto get_device_count = hipGetDeviceCount;
 inline constexpr auto get_attribute = hipDeviceGetAttribute;
 
 inline hipError_t launch_kernel(const void* kernel, dim3 blocks, dim3 threads, void** arguments,
@@ -82,13 +67,17 @@ inline hipError_t launch_kernel(const void* kernel, dim3 blocks, dim3 threads, v
 struct Grid {
   int64_t blocks;  // `launch` takes 1 to Limits::max_blocks
   int threads;
-  int lds_bytes;  // all that the kernel uses: it declares no LDS of its own
+  int lds_bytes;  // to kMaxBlockLdsBytes, and all that the kernel uses: it declares no LDS
 };
 
 template <class Arguments>
 Status launch(void (*kernel)(Arguments), Grid grid, void* stream, Arguments arguments) {
   if (grid.blocks < 1 || grid.blocks > INT32_MAX) {
     return Status::internal("cannot launch a grid of " + std::to_string(grid.blocks) + " blocks");
+  }
+  if (grid.lds_bytes > kMaxBlockLdsBytes) {
+    return Status::internal("cannot launch a block with " + std::to_string(grid.lds_bytes) +
+                            " bytes of LDS");
   }
   void* pointers[] = {&arguments};
   const dim3 blocks(static_cast<unsigned>(grid.blocks));

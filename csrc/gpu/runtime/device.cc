@@ -1,7 +1,6 @@
 #include "gpu/runtime/device.h"
 
 #include <algorithm>
-#include <climits>
 #include <map>
 #include <mutex>
 
@@ -11,7 +10,6 @@ namespace jrx::gpu {
 namespace {
 
 constexpr int kMaxBlockThreads = 1024;
-constexpr int kPortableLdsBytes = 64 * 1024;
 
 Status query_limits(int device, Limits& limits) {
   limits = initial_limits;
@@ -20,12 +18,9 @@ Status query_limits(int device, Limits& limits) {
                                  "reading the grid limit");
   if (!status.ok()) return status;
   limits.max_blocks = std::min<int64_t>(blocks, runtime::kMaxGridThreads / kMaxBlockThreads);
-  const Status units =
-      runtime::check(runtime::get_attribute(&limits.compute_units, runtime::kComputeUnits, device),
-                     "counting compute units");
-  if (!units.ok()) return units;
-  return runtime::check(runtime::get_attribute(&limits.lds_bytes, runtime::kMaxLdsBytes, device),
-                        "reading the LDS limit");
+  return runtime::check(
+      runtime::get_attribute(&limits.compute_units, runtime::kComputeUnits, device),
+      "counting compute units");
 }
 
 Status limits_of(int device, Limits& limits) {
@@ -48,19 +43,6 @@ Status current_limits(Limits& limits) {
   int device = 0;
   Status status = runtime::check(runtime::get_device(&device), "finding the current GPU");
   return status.ok() ? limits_of(device, limits) : status;
-}
-
-int least_lds_bytes() {
-  int count = 0;
-  if (!runtime::check(runtime::get_device_count(&count), "counting GPUs").ok() || count == 0) {
-    return kPortableLdsBytes;
-  }
-  int least = INT_MAX;
-  for (int device = 0; device < count; ++device) {
-    Limits limits;
-    least = std::min(least, limits_of(device, limits).ok() ? limits.lds_bytes : kPortableLdsBytes);
-  }
-  return least;
 }
 
 }  // namespace jrx::gpu

@@ -23,7 +23,6 @@ namespace {
 struct Runtime {
   void* library = nullptr;
   decltype(&hipGetDevice) get_device = nullptr;
-  decltype(&hipGetDeviceCount) get_device_count = nullptr;
   decltype(&hipDeviceGetAttribute) get_attribute = nullptr;
   decltype(&hipGetErrorString) get_error_string = nullptr;
   decltype(&hipGetLastError) get_last_error = nullptr;
@@ -59,7 +58,6 @@ const char* find_entry_points(Runtime& runtime) {
     if (function == nullptr) missing = name;
   };
   find(runtime.get_device, "hipGetDevice");
-  find(runtime.get_device_count, "hipGetDeviceCount");
   find(runtime.get_attribute, "hipDeviceGetAttribute");
   find(runtime.get_error_string, "hipGetErrorString");
   find(runtime.get_last_error, "hipGetLastError");
@@ -134,8 +132,6 @@ hipError_t __hipPopCallConfiguration(dim3*, dim3*, size_t*, hipStream_t*) {
 }
 
 hipError_t hipGetDevice(int* device) { return forward(&Runtime::get_device, device); }
-
-hipError_t hipGetDeviceCount(int* count) { return forward(&Runtime::get_device_count, count); }
 
 hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int device) {
   return forward(&Runtime::get_attribute, value, attribute, device);

@@ -2,7 +2,7 @@
 // the tile itself is aligned; what lies outside the tile is dropped.
 #pragma once
 
-#include "gpu/wave/staging.h"
+#include "gpu/wave/vectors.h"
 #include "numeric/narrow_float.h"
 #include "plan/sum.h"
 

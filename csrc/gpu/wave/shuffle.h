@@ -1,7 +1,7 @@
 // Lanes exchange values within groups of at most 32, so one kernel serves waves of 32 and of 64.
 //
-// A group of up to 16 lanes may exchange values while the rest of its wave is elsewhere, provided
-// that the whole group takes part. Anything wider must be reached by the whole wave together.
+// With kAlone, a group may exchange values while the rest of its wave is elsewhere,
+// which costs NVIDIA a check. Anything else must be reached by the whole wave together.
 // A value is an integer of 32 or 64 bits, a float or a double.
 #pragma once
 
@@ -11,10 +11,10 @@ namespace jrx::gpu {
 
 #ifdef __NVCC__
 
-// The lanes of this lane's group, one bit each.
-template <int kGroup>
-JRX_DEVICE unsigned group_members() {
-  return ~0u >> (32 - kGroup) << (threadIdx.x & (32 - kGroup));
+// The lanes that take part, one bit each.
+template <int kGroup, bool kAlone>
+JRX_DEVICE unsigned members() {
+  return kAlone ? ~0u >> (32 - kGroup) << (threadIdx.x & (32 - kGroup)) : ~0u;
 }
 
 #else
@@ -35,10 +35,10 @@ JRX_DEVICE T move_words(T value, Move move) {
 #endif
 
 // The value held by lane `source` of this lane's group.
-template <int kGroup, class T>
+template <int kGroup, bool kAlone = false, class T>
 JRX_DEVICE T shuffle(T value, int source) {
 #if defined(__NVCC__)
-  return __shfl_sync(group_members<kGroup>(), value, source, kGroup);
+  return __shfl_sync(members<kGroup, kAlone>(), value, source, kGroup);
 #elif defined(__AMDGCN__)
   // In this form a constant source becomes the instruction's offset.
   const int first = threadIdx.x & (__builtin_amdgcn_wavefrontsize() - kGroup);
@@ -51,10 +51,10 @@ JRX_DEVICE T shuffle(T value, int source) {
 }
 
 // The value held by the lane whose index differs from this one's in the given bits.
-template <int kGroup, class T>
+template <int kGroup, bool kAlone = false, class T>
 JRX_DEVICE T shuffle_xor(T value, int bits) {
 #ifdef __NVCC__
-  return __shfl_xor_sync(group_members<kGroup>(), value, bits, kGroup);
+  return __shfl_xor_sync(members<kGroup, kAlone>(), value, bits, kGroup);
 #else
   return __shfl_xor(value, bits, kGroup);
 #endif
@@ -62,11 +62,11 @@ JRX_DEVICE T shuffle_xor(T value, int bits) {
 
 // The same for the bits 1, 2, 7 or 15. AMD has these as DPP, a modifier of the instruction that
 // uses the value.
-template <int kGroup, int kBits, class T>
+template <int kGroup, bool kAlone, int kBits, class T>
 JRX_DEVICE T shuffle_nearby(T value) {
   static_assert(kBits < kGroup && (kBits == 1 || kBits == 2 || kBits == 7 || kBits == 15));
 #ifdef __NVCC__
-  return shuffle_xor<kGroup>(value, kBits);
+  return shuffle_xor<kGroup, kAlone>(value, kBits);
 #else
   return move_words(value, [](int word) JRX_LAMBDA {
     // quad_perm:[1,0,3,2], quad_perm:[2,3,0,1], row_half_mirror and row_mirror

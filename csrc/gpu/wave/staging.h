@@ -1,81 +1,76 @@
 // Moves a run of elements between global memory and LDS, 16 bytes a thread, fully coalesced.
+// `place(i)` is the address in LDS of a piece's element i, and keeps vectors whole.
 #pragma once
 
-#include "gpu/vendor.h"
-#include "numeric/real.h"
+#include "gpu/wave/team.h"
+#include "gpu/wave/vectors.h"
 
 namespace jrx::gpu {
-
-// What follows from this index is worked out where it is needed, and not kept through a loop.
-JRX_DEVICE int this_thread() { return pinned_vector(static_cast<int>(threadIdx.x)); }
-
-// The elements in 16 bytes.
-template <class E>
-constexpr int kPerVector = 16 / sizeof(E);
-
-template <class E>
-struct alignas(16) Vector {
-  E elements[kPerVector<E>];
-};
-
-template <class E>
-JRX_DEVICE Vector<E>& vector_at(E* first) {
-  return *reinterpret_cast<Vector<E>*>(first);
-}
-
-template <class E>
-JRX_DEVICE const Vector<E>& vector_at(const E* first) {
-  return *reinterpret_cast<const Vector<E>*>(first);
-}
-
-// Copies one element, or one vector, from LDS to registers.
-template <int kCount, class E>
-JRX_DEVICE void copy_elements(const E* source, E* target) {
-  if constexpr (kCount == 1) {
-    *target = *source;
-  } else {
-    const Vector<E> vector = vector_at(source);
-    JRX_UNROLL
-    for (int i = 0; i < kCount; ++i) target[i] = vector.elements[i];
-  }
-}
 
 // The elements of a run that can be moved as vectors. The rest go one by one.
 template <class E>
 JRX_DEVICE int in_vectors(const E* run, int count) {
-  return reinterpret_cast<uintptr_t>(run) % 16 == 0 ? count & -kPerVector<E> : 0;
+  return is_one_access(run) ? count & -kPerVector<E> : 0;
 }
 
-// `place(i)` is element i's address in LDS, and keeps vectors whole. Each thread has kDepth loads
-// in flight.
-template <int kThreads, int kDepth, class E, class Place>
-JRX_DEVICE void stage_in(const E* source, int count, Place place) {
-  constexpr int kStep = kThreads * kPerVector<E>;
-  const int whole = in_vectors(source, count);
-  JRX_NO_UNROLL
-  for (int first = this_thread() * kPerVector<E>; first < whole; first += kDepth * kStep) {
-    Bits128 held[kDepth];
+// Up to kLength elements. All their loads are in flight at once, and they pass through LDS a piece
+// at a time.
+template <class E, int kThreads, int kLength>
+class IncomingRun {
+  static constexpr int kStep = kThreads * kPerVector<E>;
+  static constexpr int kLoads = (kLength + kStep - 1) / kStep;
+
+ public:
+  JRX_DEVICE IncomingRun(const E* source, int count)
+      : source_(source), count_(count), whole_(in_vectors(source, count)) {
+    if (whole_ == 0) return;
+    const unsigned own = threadIdx.x * 16, last = whole_ * sizeof(E) - 16;
     JRX_UNROLL
-    for (int d = 0; d < kDepth; ++d) {
-      const int at = smaller(first + d * kStep, whole - kPerVector<E>);
-      held[d] = *reinterpret_cast<const Bits128*>(source + at);
-    }
-    JRX_UNROLL
-    for (int d = 0; d < kDepth; ++d) {
-      if (first + d * kStep < whole)
-        *reinterpret_cast<Bits128*>(place(first + d * kStep)) = held[d];
+    for (int load = 0; load < kLoads; ++load) {
+      const unsigned offset = smaller(own + load * kThreads * 16, last);
+      held_[load] =
+          *reinterpret_cast<const GlobalBits128*>(reinterpret_cast<const char*>(source) + offset);
     }
   }
-  JRX_NO_UNROLL
-  for (int i = whole + this_thread(); i < count; i += kThreads) *place(i) = source[i];
-}
 
-template <int kThreads, class E, class Place>
+  // The piece's bounds are constants. What it has past the run's end is unspecified.
+  template <class Place>
+  JRX_DEVICE void stage(int begin, int end, Place place) const {
+    const int own = threadIdx.x * kPerVector<E>;
+    JRX_UNROLL
+    for (int load = 0; load < kLoads; ++load) {
+      const int first = load * kStep;
+      if (first + kStep <= begin || first >= end) continue;
+      if ((first >= begin || first + own >= begin) && (first + kStep <= end || first + own < end)) {
+        *reinterpret_cast<Bits128*>(place(first + own - begin)) = held_[load];
+      }
+    }
+    if (!JRX_RARELY(whole_ < count_)) return;
+    __syncthreads();
+    JRX_NO_UNROLL
+    for (int i = larger(whole_, begin) + this_thread(); i < smaller(count_, end); i += kThreads) {
+      *place(i - begin) = source_[i];
+    }
+  }
+
+ private:
+  const E* const source_;
+  const int count_, whole_;
+  Bits128 held_[kLoads];
+};
+
+// Up to kLength elements.
+template <int kThreads, int kLength, class E, class Place>
 JRX_DEVICE void stage_out(E* target, int count, Place place) {
-  const int whole = in_vectors(target, count);
-  for (int i = this_thread() * kPerVector<E>; i < whole; i += kThreads * kPerVector<E>) {
-    vector_at(target + i) = vector_at(place(i));
+  constexpr int kStep = kThreads * kPerVector<E>;
+  const int whole = in_vectors(target, count), own = threadIdx.x * kPerVector<E>;
+  JRX_UNROLL
+  for (int first = 0; first < kLength; first += kStep) {
+    if (own >= whole - first) break;
+    *reinterpret_cast<GlobalBits128*>(target + first + static_cast<unsigned>(own)) =
+        *reinterpret_cast<const Bits128*>(place(first + own));
   }
+  if (!JRX_RARELY(whole < count)) return;
   JRX_NO_UNROLL
   for (int i = whole + this_thread(); i < count; i += kThreads) target[i] = *place(i);
 }

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jax_rocm_ext._core import backends, lowering
-from jax_rocm_ext._ops.det import cofactors, polynomials
+from jax_rocm_ext._ops.det import polynomials
 from jax_rocm_ext._ops.det.call import MATRIX_OUTPUTS, Call
 
 TARGET = "jax_rocm_ext_det_v1"
@@ -28,9 +28,7 @@ def factor(call: Call, a: Array) -> list[Array]:
         ]
     if reads_in_place(call):
         return [_of_transposition(call, a)]
-    if backends.routes_as_cpu(call.platform):
-        return _call(call, a)
-    return cofactors.through_inverse(_call, call, a)  # a GPU's kernels have no cofactors
+    return _call(call, a)
 
 
 def reads_in_place(call: Call) -> bool:
@@ -65,11 +63,20 @@ def _of_transposition(call: Call, a: Array) -> Array:
 
 
 def _call(call: Call, a: Array) -> list[Array]:
-    results = [
+    batch, matrix = a.shape[:-2], a.shape[-2:]
+    names = [*call.outputs, "workspace"]
+    of_one: list[lowering.ArrayType] = [
         (
-            a.shape if name in MATRIX_OUTPUTS else a.shape[:-2],
+            matrix if name in MATRIX_OUTPUTS else (),
             jnp.finfo(a.dtype).dtype if name == "logabsdet" else a.dtype,
         )
         for name in call.outputs
     ]
-    return lowering.call_kernel(TARGET, [a], results, a.ndim - 2, outputs=",".join(call.outputs))
+    if size := lowering.workspace_bytes(
+        call.platform, TARGET, [(matrix, a.dtype)], of_one, outputs=",".join(names)
+    ):
+        of_one.append(((size,), np.uint8))
+    types = [(batch + shape, dtype) for shape, dtype in of_one]
+    outputs = ",".join(names[: len(types)])
+    results = lowering.call_kernel(TARGET, [a], types, len(batch), outputs=outputs)
+    return results[: len(call.outputs)]

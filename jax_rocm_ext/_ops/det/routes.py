@@ -1,5 +1,7 @@
 """The routes of the determinant family. The first row that matches a call serves it."""
 
+import math
+
 from jax import Array
 
 from jax_rocm_ext._core import backends, routing
@@ -16,6 +18,7 @@ from jax_rocm_ext._ops.det import (
 from jax_rocm_ext._ops.det.call import Call
 
 MAX_CPU_ORDER = 1 << 15
+MAX_GPU_ORDER = 4096
 
 # In a loop a call costs about 0.5 us, and so do these forms with operands of these sizes.
 _MAX_ELEMENTWISE_BYTES = 4096
@@ -27,6 +30,11 @@ _MIN_SHARED_ORDER = 48
 _MIN_SHARED_INVERSE_ORDER = 160
 # From this order, LAPACK may be as fast as the kernel on one matrix.
 _MIN_LAPACK_ORDER = 384
+
+# A GPU factors each panel of a larger matrix in one block, so a few such leave it idle. The
+# vendor's library spreads one matrix over all of it.
+_MAX_TILE_ORDER = 128
+_ORDER_PER_MATRIX = 64
 
 
 def _portable(call: Call, a: Array) -> list[Array]:
@@ -70,13 +78,14 @@ def _shares_lu(call: Call) -> bool:
 
 
 def _fits_kernel(call: Call) -> bool:
-    backend = backends.load(call.platform)
-    if backend.module is None:
-        return True  # so that the user is told what is missing
-    if not backend.is_gpu:
-        return call.shape[-1] <= MAX_CPU_ORDER
-    lds_bytes = backend.module.lds_bytes()
-    return call.shape[-1] <= backend.module.max_det_order(call.dtype.itemsize, lds_bytes)
+    is_cpu = backends.routes_as_cpu(call.platform)
+    return call.shape[-1] <= (MAX_CPU_ORDER if is_cpu else MAX_GPU_ORDER)
+
+
+def _is_few_and_large(call: Call) -> bool:
+    n = call.shape[-1]
+    is_few = math.prod(call.shape[:-2]) * _ORDER_PER_MATRIX < n * call.devices
+    return n > _MAX_TILE_ORDER and is_few and backends.load(call.platform).is_gpu
 
 
 CLASSES: tuple[ShapeClass[Call], ...] = (
@@ -135,8 +144,17 @@ ROUTES: tuple[Route[Call], ...] = (
         preferred=True,
     ),
     Route(
+        "few-large",
+        f"On a GPU, n over {_MAX_TILE_ORDER} and fewer than n / {_ORDER_PER_MATRIX} matrices "
+        "a device",
+        "the vendor's library fills a GPU better with so few matrices",
+        _is_few_and_large,
+        _portable,
+        preferred=True,
+    ),
+    Route(
         "kernel",
-        f"n up to {MAX_CPU_ORDER:,} on a CPU, or while a matrix fits in a GPU's LDS",
+        f"n up to {MAX_CPU_ORDER:,} on a CPU, and {MAX_GPU_ORDER:,} on a GPU",
         "one pass over memory, and no call for each matrix",
         _fits_kernel,
         classes=CLASSES,

@@ -9,9 +9,6 @@ from jax_rocm_ext._core import backends
 
 NAMES = (*backends.PLATFORMS, "tpu")
 
-# What a GPU module assumes where it sees no device.
-LDS_BYTES = 64 * 1024
-
 
 def check(platform: object) -> None:
     if platform is not None and platform not in NAMES:
@@ -27,8 +24,8 @@ def assumed(platform: str | None) -> Iterator[list[str]]:
     if platform is None or not is_missing or (cpu := backends.load("cpu").module) is None:
         yield []
         return
-    # Every module answers the questions that routes ask about a GPU's kernels.
-    module: Any = types.SimpleNamespace(**vars(cpu) | {"lds_bytes": lambda: LDS_BYTES})
+    # Routes ask nothing of a GPU's module that the CPU's cannot answer.
+    module: Any = types.SimpleNamespace(**vars(cpu), architectures=())
     with backends.imagined(platform, backends.Backend(module)):
         yield [
             f"This installation has no {platform} kernels. The routes are those of one that has."

@@ -29,7 +29,6 @@ class CpuDevice : public Device {
   explicit CpuDevice(Random& random) : random_(random.bits(), 0), flush_(random.one_in(2)) {}
 
   std::string settings() const override { return flush_ ? "flushing" : "not flushing"; }
-  int max_order(Dtype) const override { return kMaxOrder; }
 
   const void* operand(const Array& array) override {
     unsigned char* const data = operands_.emplace_back(array, random_).buffer.data();

@@ -5,7 +5,6 @@
 
 #include "../failure.h"
 #include "gpu/launch.h"
-#include "plan/det_lds.h"
 #include "runtime/device.h"
 #include "runtime/global_memory.h"
 
@@ -17,10 +16,10 @@ constexpr int kWorkspaceAlignment = 8;
 gpu::Limits draw_limits(Random& random) {
   gpu::Limits limits;
   limits.max_blocks = random.one_in(2) ? random.size(40) : 1 << 22;
-  limits.lds_bytes = random.one_of({64, 64, 96, 160}) << 10;
   limits.compute_units = random.size(304);
   if (random.one_in(4)) limits.max_index = random.size(1 << 20) - 1;
   if (random.one_in(2)) limits.max_chain = random.size(64);
+  if (random.one_in(3)) limits.blocked_rows = random.one_of({1, 1, 1024, 4096});
   return limits;
 }
 
@@ -46,7 +45,6 @@ class ExecutorDevice : public Device {
         aligned_(random_.one_in(2)),
         cores_(draw_cores(random_)) {
     executor::settings.max_blocks = limits_.max_blocks;
-    executor::settings.lds_bytes = limits_.lds_bytes;
     executor::settings.cores = cores_.family;
     executor::settings.seed = random_.bits();
     workspace_.alignment = kWorkspaceAlignment;
@@ -54,15 +52,11 @@ class ExecutorDevice : public Device {
 
   std::string settings() const override {
     return text(
-        "max_blocks %ld, lds_bytes %d, compute_units %d, max_index %ld, max_chain %d, "
+        "max_blocks %ld, blocked_rows %d, compute_units %d, max_index %ld, max_chain %d, "
         "workspace %zu, %s, %s cores",
-        limits_.max_blocks, limits_.lds_bytes, limits_.compute_units, limits_.max_index,
+        limits_.max_blocks, limits_.blocked_rows, limits_.compute_units, limits_.max_index,
         limits_.max_chain, workspace_.bytes.size(), aligned_ ? "aligned" : "misaligned",
         cores_.name);
-  }
-
-  int max_order(Dtype dtype) const override {
-    return max_det_order(size_of(dtype), limits_.lds_bytes);
   }
 
   const void* operand(const Array& array) override {
@@ -75,7 +69,13 @@ class ExecutorDevice : public Device {
     return memory_.add_result(array.bytes.data(), array.bytes.size());
   }
 
-  void run(DetProblem problem) override { launch(gpu::enqueue, problem); }
+  void run(DetProblem problem) override {
+    // Each matrix then takes several blocks, so a long batch would take the executor minutes.
+    if (problem.n <= 3 || problem.batch > 16) limits_.blocked_rows = 0;
+    gpu::initial_limits = limits_;
+    workspace_.bytes.resize(gpu::workspace_bytes(problem));
+    launch(gpu::enqueue, with_workspace(problem));
+  }
   void run(SumProblem problem) override { launch(gpu::enqueue, with_workspace(problem)); }
   void run(ConvProblem problem) override {
     if (problem.result_role == Role::kWeights) avoid_slow_gradient(problem);

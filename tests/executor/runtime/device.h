@@ -12,7 +12,7 @@
 namespace executor {
 
 inline constexpr int kMaxThreads = 1024;
-inline constexpr int kMaxLdsBytes = 160 << 10;
+inline constexpr int kMaxLdsBytes = 64 << 10;
 inline constexpr int kLineBytes = 128;
 
 // Every byte of fresh memory. It reads as NaN in a float and as -1 in an integer.
@@ -21,7 +21,7 @@ inline constexpr unsigned char kPoison = 0xff;
 struct Settings {
   int wave = 64;
   int max_blocks = INT32_MAX;
-  int lds_bytes = 64 << 10;
+  int lds_bytes = kMaxLdsBytes;
   int misalignment = 0;  // bytes from the start of a memory line to the start of each buffer
   unsigned seed = 0;     // of the order in which blocks, waves and lanes run
   bool detect_races = true;
@@ -44,7 +44,6 @@ inline Settings settings;
 inline Counters counters;
 
 // The package reads a device's limits once, so each change of settings makes a new device.
-// Device 0, from which Python chooses routes, keeps the defaults.
 inline int device_number = 0;
 
 // The only stream that takes launches.

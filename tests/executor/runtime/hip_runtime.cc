@@ -74,19 +74,10 @@ hipError_t hipGetDevice(int* device) {
   return hipSuccess;
 }
 
-hipError_t hipGetDeviceCount(int* count) {
-  *count = 1;
-  return hipSuccess;
-}
-
-hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int device) {
-  const executor::Settings settings = device == 0 ? executor::Settings() : executor::settings;
+hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int) {
   switch (attribute) {
     case hipDeviceAttributeMaxGridDimX:
-      *value = settings.max_blocks;
-      return hipSuccess;
-    case hipDeviceAttributeMaxSharedMemoryPerBlock:
-      *value = settings.lds_bytes;
+      *value = executor::settings.max_blocks;
       return hipSuccess;
     case hipDeviceAttributeMultiprocessorCount:
       *value = 2;

@@ -20,9 +20,6 @@ namespace {
 
 enum class Stop { kExit, kBarrier, kShuffle, kBroadcast, kVote, kProduct, kFault };
 
-// The widest group that may shuffle without the rest of its wave. It is a row of DPP.
-constexpr int kRowLanes = 16;
-
 struct Thread {
   Fiber fiber;
   unsigned index = 0;
@@ -263,9 +260,7 @@ uint64_t read_lane(uint64_t bits, int source, int width) {
   if (source < 0 || source >= width) [[unlikely]] {
     stop_launch(text("shuffle from lane ", source, " of a group of ", width), site);
   }
-  if (width <= kRowLanes) return exchange(Stop::kShuffle, site, width, bits, source);
-  const unsigned first = running->index & (warpSize - width);
-  return exchange(Stop::kShuffle, site, warpSize, bits, first + source);
+  return exchange(Stop::kShuffle, site, width, bits, source);
 }
 
 // As in the table of DPP_CTRL values in AMD's ISA guides.

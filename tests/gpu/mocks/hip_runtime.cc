@@ -1,6 +1,6 @@
 // A libamdhip64 that runs nothing and prints each launch. The real headers decide its ABI.
 //
-// MOCK_GPUS lists its devices as "gfx942=65536 gfx950=163840": a target and the LDS of a block.
+// MOCK_GPUS lists its devices as "gfx942 gfx950=100": a target, and a grid's most blocks if few.
 // MOCK_CURRENT_GPU is the one in use, and MOCK_INTEGRATED_GPU the one that is integrated, if any.
 // With MOCK_REFUSE set, every launch fails.
 
@@ -20,14 +20,15 @@ namespace {
 
 struct Gpu {
   std::string target;
-  int lds_bytes;
+  int max_blocks;
 };
 
 std::vector<Gpu> gpus() {
   std::vector<Gpu> list;
   std::istringstream words(std::getenv("MOCK_GPUS"));
-  for (Gpu gpu; std::getline(words >> std::ws, gpu.target, '=') >> gpu.lds_bytes;) {
-    list.push_back(gpu);
+  for (std::string word; words >> word;) {
+    const size_t end = word.find('=');
+    list.push_back({word.substr(0, end), end == word.npos ? INT32_MAX : std::stoi(&word[end + 1])});
   }
   return list;
 }
@@ -107,9 +108,7 @@ hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int device) {
 
 hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int device) {
   if (attribute == hipDeviceAttributeMaxGridDimX) {
-    *value = INT32_MAX;
-  } else if (attribute == hipDeviceAttributeMaxSharedMemoryPerBlock) {
-    *value = gpus().at(device).lds_bytes;
+    *value = gpus().at(device).max_blocks;
   } else if (attribute == hipDeviceAttributeMultiprocessorCount) {
     *value = 64;
   } else if (attribute == hipDeviceAttributeIntegrated) {

@@ -36,13 +36,11 @@ enum hipError_t {
 };
 enum hipDeviceAttribute_t {
   hipDeviceAttributeMaxGridDimX,
-  hipDeviceAttributeMaxSharedMemoryPerBlock,
   hipDeviceAttributeMultiprocessorCount,
 };
 using hipStream_t = struct ihipStream_t*;
 
 hipError_t hipGetDevice(int* device);
-hipError_t hipGetDeviceCount(int* count);
 hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int device);
 hipError_t hipLaunchKernel(const void* function, dim3 blocks, dim3 threads, void** arguments,
                            size_t lds_bytes, hipStream_t stream);
@@ -93,3 +91,4 @@ __forceinline__ int __builtin_amdgcn_readlane(int word, int lane) {
 }
 
 __forceinline__ unsigned __popc(unsigned bits) { return __builtin_popcount(bits); }
+__forceinline__ unsigned __popcll(uint64_t bits) { return __builtin_popcountll(bits); }
