@@ -9,10 +9,10 @@ DTYPES = ("float32", "float64", "complex64", "complex128")
 
 # Each type meets each kernel. A shape costs one compilation a route.
 _ORDERS = {
-    "float32": (1, 2, 3, 4, 7, 16, 33, 100),
+    "float32": (1, 2, 3, 4, 7, 16, 33, 100, 131),
     "float64": (1, 2, 3, 5, 24, 48),
     "complex64": (1, 2, 4, 12, 35),
-    "complex128": (2, 3, 9, 40),
+    "complex128": (2, 3, 9, 40, 98),
 }
 SHAPES = [(dtype, n) for dtype, orders in _ORDERS.items() for n in orders]
 # Plain JAX has the same code for every n from 3, and takes seconds to compile.

@@ -1,9 +1,14 @@
 """What only the executor can see of the determinant kernels: launches, traffic and thread order."""
 
+import re
+
 import jax
 import numpy as np
 import pytest
 import routes
+import scipy.linalg
+from direct_calls import call_target
+from jax import ShapeDtypeStruct as Type
 
 import jax_rocm_ext as jrx
 from executor import configured, counting
@@ -42,8 +47,11 @@ def assert_identical(results, expected):
 )
 def test_one_launch_touches_little_more_than_its_buffers(function, dtype, n, batch):
     a = matrices(batch, n, dtype)
-    results, counters = run(function, a)
+    with routes.kernels_called() as calls:
+        results, counters = run(function, a)
     needed = a.nbytes + sum(result.nbytes for result in results)
+    if calls["det_tiles"] and function is jrx.slogdet_and_inv:
+        needed += a.nbytes  # a block reads back the factors that it has just written
     assert counters.launches == 1
     assert needed <= counters.bytes_read + counters.bytes_written <= 1.1 * needed
 
@@ -82,6 +90,78 @@ def test_the_shapes_reach_every_kernel():
         for n, batch in SHAPES:
             run(jrx.slogdet_and_inv, matrices(batch, n, "float32"))
     assert calls == {"det_registers": 1, "det_tiles": 2, "det_blocked": 1}
+
+
+def blocked(a, **settings):
+    """In a program of its own, since the workspace's size is settled when that is lowered."""
+    function = jax.jit(lambda a, **_: jrx.slogdet_and_inv(a, implementation="native"))
+    with routes.kernels_called() as calls:
+        results, _ = run(lambda a, **_: function(a), a, **{"blocked_rows": 1} | settings)
+    assert calls == {"det_blocked": 1}
+    return results
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_every_matrix_core_and_panel_rounds_as_a_tile_does(dtype):
+    """That makes equal rows cancel. The inverse's sums come in another order."""
+    a = matrices(2, 71, dtype)
+    (*scalars, inverse), _ = run(jrx.slogdet_and_inv, a)
+    expected = blocked(a, cores="plain")
+    assert_identical(expected[:2], scalars)
+    np.testing.assert_allclose(expected[2], inverse, atol=16 * np.finfo(dtype).eps)
+    for settings in {"cores": "cdna", "wave": 64}, {"cores": "nvidia", "wave": 32}:
+        assert_identical(blocked(a, **settings), expected)
+    for rows in 1024, 4096:
+        assert_identical(blocked(a, blocked_rows=rows), expected)
+
+
+def test_panels_taller_than_a_wave_holds():
+    a = matrices(1, 291, "float32")
+    (sign, logabsdet), _ = run(jrx.slogdet, a)
+    np.testing.assert_allclose([sign, logabsdet], np.linalg.slogdet(a.astype(float)), atol=1e-4)
+    assert_identical(run(jrx.slogdet, a, blocked_rows=4096)[0], [sign, logabsdet])
+
+
+def test_the_core_leaves_lapacks_factors_and_pivots():
+    """They start the workspace, in the rows where the matrix had them."""
+    n = 130
+    a = np.random.default_rng(0).normal(size=(n, n))
+    results = [Type((), a.dtype), Type((2 * a.nbytes,), np.uint8)]
+    _, workspace = call_target(routes.TARGET, [a], results, outputs="det,workspace")
+    places, lower, upper = scipy.linalg.lu(a, p_indices=True)
+    factors = workspace[: a.nbytes].view(a.dtype).reshape(n, n)
+    np.testing.assert_allclose(factors, (lower - np.eye(n) + upper)[places], atol=1e-11)
+
+
+def gradient_of_det(a, implementation):
+    return jax.vmap(jax.grad(lambda a: jrx.det(a, implementation=implementation).real))(a)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("n", [3, 40, 129, 1000])
+def test_the_workspace_is_little_more_than_the_operand(dtype, n):
+    a = Type((2, n, n), dtype)
+    program = jax.jit(gradient_of_det, static_argnums=1).lower(a, "native").as_text()
+    (size,) = set(re.findall(r"tensor<2x(\d+)xui8>", program))
+    assert int(size) <= 1.25 * n * n * np.dtype(dtype).itemsize
+
+
+@pytest.mark.parametrize(("n", "batch"), [(5, 70), (24, 9), (130, 3)])
+def test_only_a_singular_matrix_pays_for_complete_pivoting(n, batch):
+    """The others' determinants underflow, but their cofactors do not."""
+    a = matrices(batch, n, "float32")
+    exact = a.astype(float)
+    a[:, 0] *= 2.0**-100
+    a[:, 1] *= 2.0**-60
+    expected = np.linalg.det(exact)[:, None] * np.linalg.inv(exact)[:, :, 0] * 2.0**-60
+    (regular,), without = run(gradient_of_det, a)
+    a[1, 0] = 0
+    (singular,), with_one = run(gradient_of_det, a)
+    for gradient in regular, singular:
+        np.testing.assert_allclose(gradient[:, 0], expected, atol=2.0**-60 * 1e-4)
+    assert not singular[1, 1:].any()
+    assert_identical([singular[2:]], [regular[2:]])
+    assert 0 < with_one.bytes_written - without.bytes_written <= 2 * (a[0].nbytes + 256)
 
 
 def test_subnormal_numbers_are_kept_as_on_a_gpu():

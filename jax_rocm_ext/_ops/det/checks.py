@@ -1,7 +1,6 @@
 """The checks of `selftest`: each kernel and each type, at sizes that fill no tile."""
 
 import functools
-import itertools
 from collections.abc import Iterator
 
 import jax
@@ -11,8 +10,8 @@ import numpy as np
 import jax_rocm_ext as jrx
 from jax_rocm_ext._core.harness.checks import Check, excess, in_64_bits, normal
 
-# One for each kernel and bucket of sizes, within the LDS of every GPU.
-_ORDERS = (2, 3, 4, 7, 13, 29, 53)
+# n and its batch: each kernel, and each way in which a GPU's threads share a matrix.
+_SHAPES = (*((n, 37) for n in (2, 3, 4, 7, 13, 29, 53)), (53, 1), (91, 2), (141, 2))
 
 
 def _determinants(n: int, batch: int, dtype: str) -> float:
@@ -102,12 +101,15 @@ def _cofactors(dtype: str) -> float:
 
 def _checks() -> Iterator[Check]:
     for dtype in ("float32", "float64", "complex64", "complex128"):
-        for n, batch in [*zip(_ORDERS, itertools.repeat(37)), (_ORDERS[-1], 1)]:
+        for n, batch in _SHAPES:
             title = f"slogdet and inv of {dtype}[{batch}, {n}, {n}]"
             yield Check(title, functools.partial(_determinants, n, batch, dtype))
             title = f"residuals of ill-conditioned {dtype}[{batch}, {n}, {n}]"
             yield Check(title, functools.partial(_residuals, n, batch, dtype))
 
+    # Its first panels take a GPU's two largest blocks.
+    title = "slogdet and inv of float64[1, 1029, 1029]"
+    yield Check(title, functools.partial(_determinants, 1029, 1, "float64"))
     for dtype, n in (("float32", 3), ("complex128", 2)):
         yield Check(f"det of {dtype}[37, {n}, {n}]", functools.partial(_det_alone, n, dtype))
     for dtype in ("float64", "complex64"):
