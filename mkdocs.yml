@@ -52,6 +52,7 @@ nav:
       - glossary.md
   - Development:
       - architecture.md
+      - gpu-factorisations.md
       - testing.md
       - executor.md
       - hardening.md

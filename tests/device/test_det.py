@@ -33,7 +33,7 @@ def test_batches_past_2_to_the_31_elements():
             assert all(all_repeat(case.matrices, expected)), n
 
 
-@pytest.mark.parametrize("n", [3, 16, 40])
+@pytest.mark.parametrize("n", [3, 16, 40, 130])
 def test_command_buffer_captures_and_replays_the_kernel(n):
     def function(a):
         return jrx.inv(2 * jrx.inv(a, implementation="native"), implementation="native")

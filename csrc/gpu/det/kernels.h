@@ -22,7 +22,11 @@ struct DetArguments {
 
 // Each wants a workspace that is aligned to 16 bytes, if it wants one.
 Status launch_det_registers(const DetProblem& problem, const Limits& limits, void* stream);
-Status launch_det_tiles(const DetProblem& problem, const Limits& limits, void* stream);
+#define JRX_DECLARE(E)                                                                 \
+  Status launch_det_tiles(TypeTag<E>, const DetProblem& problem, const Limits& limits, \
+                          void* stream);
+JRX_FOR_EACH_MATRIX_TYPE(JRX_DECLARE)
+#undef JRX_DECLARE
 Status launch_det_blocked(const DetProblem& problem, const Limits& limits, void* stream);
 int64_t det_blocked_bytes(Dtype dtype, int n);  // of workspace, for each matrix
 

@@ -20,7 +20,8 @@ Status launch_elimination(const DetProblem& problem, const Limits& limits, void*
   }
   if (problem.n > max_register_order(size_of(problem.dtype))) {
     count_call(DetKernel::kTiles);
-    return launch_det_tiles(problem, limits, stream);
+    return visit_matrix_type(
+        problem.dtype, [&](auto type) { return launch_det_tiles(type, problem, limits, stream); });
   }
   count_call(DetKernel::kRegisters);
   return launch_det_registers(problem, limits, stream);

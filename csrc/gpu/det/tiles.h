@@ -2,6 +2,10 @@
 //
 // For an inverse the factors go to the result's buffer, where the cache holds them. The same
 // registers then take the identity, and the factors come back a strip at a time.
+//
+// Each type lists its tiles in a source of its own, since they take long to compile.
+#pragma once
+
 #include <algorithm>
 
 #include "gpu/det/kernels.h"
@@ -10,8 +14,7 @@
 #include "gpu/factor/norms.h"
 #include "gpu/factor/substitution.h"
 
-namespace jrx::gpu {
-namespace {
+namespace jrx::gpu::tiles {
 
 template <class Tile>
 constexpr int kBlockThreads = std::max(Tile::kThreads, 64);
@@ -261,42 +264,10 @@ Status launch_first_fit(const DetProblem& problem, const Limits& limits, void* s
   }
 }
 
+// The fewer threads a matrix has, the more matrices share each instruction of a pivot search. But a
+// tile of over 144 registers leaves no room for the rest. Panels of 32 bytes halve the barriers,
+// but repeat more of the arithmetic in each thread.
 template <class E, int n, int kDown, int kAcross = 1, int kDepth = kPerVector<E>>
 using Square = Tile<E, kDown, kAcross, n / kDown, n / kAcross / kDepth, kDepth>;
 
-// The fewer threads a matrix has, the more matrices share each instruction of a pivot search. But a
-// tile of over 144 registers leaves no room for the rest. Panels of 32 bytes halve the barriers,
-// but repeat more of the arithmetic in each thread, which complex64 cannot afford.
-template <class E>
-Status launch_type(const DetProblem& problem, const Limits& limits, void* stream) {
-  if constexpr (sizeof(E) == 4) {
-    // At n = 16, four threads would take too much LDS for 16 waves.
-    return launch_first_fit<Square<E, 12, 4>, Square<E, 16, 8>, Square<E, 24, 8>, Square<E, 32, 8>,
-                            Square<E, 48, 16>, Square<E, 64, 32>, Square<E, 96, 32, 2>,
-                            Square<E, 128, 32, 4>>(problem, limits, stream);
-  } else if constexpr (!kIsComplex<E>) {
-    return launch_first_fit<Square<E, 8, 4>, Square<E, 12, 4>, Square<E, 16, 8, 1, 4>,
-                            Square<E, 24, 8>, Square<E, 32, 16, 1, 4>, Square<E, 48, 16, 2, 4>,
-                            Square<E, 64, 32, 2, 4>, Square<E, 96, 32, 4, 4>,
-                            Square<E, 128, 32, 8, 4>>(problem, limits, stream);
-  } else if constexpr (sizeof(E) == 8) {
-    return launch_first_fit<Square<E, 8, 4>, Square<E, 16, 4>, Square<E, 24, 8>, Square<E, 32, 16>,
-                            Square<E, 48, 16, 2>, Square<E, 64, 32, 2>, Square<E, 96, 32, 4>,
-                            Square<E, 128, 32, 8>>(problem, limits, stream);
-  } else {
-    return launch_first_fit<Square<E, 8, 4>, Square<E, 16, 8, 1, 2>, Square<E, 24, 8, 4, 2>,
-                            Square<E, 32, 16, 2, 2>, Square<E, 48, 16, 4, 2>,
-                            Square<E, 64, 32, 4, 2>, Square<E, 96, 32, 8, 2>>(problem, limits,
-                                                                              stream);
-  }
-}
-
-}  // namespace
-
-Status launch_det_tiles(const DetProblem& problem, const Limits& limits, void* stream) {
-  return visit_matrix_type(problem.dtype, [&](auto tag) {
-    return launch_type<typename decltype(tag)::Type>(problem, limits, stream);
-  });
-}
-
-}  // namespace jrx::gpu
+}  // namespace jrx::gpu::tiles
