@@ -68,23 +68,27 @@ using Bits128 = uint4;
 using Bits128 __attribute__((vector_size(16), may_alias)) = unsigned;
 #endif
 
-// The same in global memory, where `is_one_access`. An AMD GPU needs only the alignment of a word.
-#ifdef __NVCC__
-using GlobalBits128 = uint4;
+// The same in global memory, where `is_one_access`. Only AMD's GPUs make do with a word's
+// alignment.
+#ifdef __AMDGCN__
+typedef unsigned GlobalBits128 __attribute__((vector_size(16), may_alias, aligned(4)));
+JRX_DEVICE bool is_one_access(const void*) { return true; }
+#else
+using GlobalBits128 = Bits128;
 JRX_DEVICE bool is_one_access(const void* first) {
   return reinterpret_cast<uintptr_t>(first) % 16 == 0;
 }
-#else
-typedef unsigned GlobalBits128 __attribute__((vector_size(16), may_alias, aligned(4)));
-JRX_DEVICE bool is_one_access(const void*) { return true; }
 #endif
 
 // A kernel's threads, and a bound on its registers that leaves room for so many waves on a SIMD:
-// 256 registers for two, and 128 for four.
+// 256 registers for two, and 128 for four. RDNA counts in waves of 32, and its larger GPUs have
+// half as many registers again.
 #if defined(__NVCC__)
 #define JRX_LAUNCH_BOUNDS(threads, waves) __launch_bounds__(threads, (waves) * 128 / (threads))
-#elif defined(__GFX11__) || defined(__GFX12__)
+#elif defined(__gfx1100__) || defined(__gfx1200__) || defined(__gfx1201__)
 #define JRX_LAUNCH_BOUNDS(threads, waves) __launch_bounds__(threads, 2 * (waves) + 2)
+#elif defined(__GFX11__) || defined(__GFX12__)
+#define JRX_LAUNCH_BOUNDS(threads, waves) __launch_bounds__(threads, 2 * (waves))
 #else
 #define JRX_LAUNCH_BOUNDS(threads, waves) __launch_bounds__(threads, waves)
 #endif

@@ -20,6 +20,7 @@ class ShapeClass(Generic[Call]):
     name: str
     when: str
     matches: Callable[[Call], bool]
+    split_from: str = ""  # a class whose entry holds in a file that has none for this one
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,11 +65,13 @@ def check_implementation(implementation: object) -> None:
 
 def _overruling(route: Route[Call], call: Call, platform: str) -> str:
     """Why tuning passes the route by, if it does."""
-    name = next((each.name for each in route.classes if each.matches(call)), None)
-    winner = name and tuning.winner(platform, name)
-    if not winner or (winner == "native") == route.is_native:
-        return ""
-    return f"tune found {'XLA' if route.is_native else 'the kernel'} faster for {name}"
+    own = next((each for each in route.classes if each.matches(call)), None)
+    for name in filter(None, (own.name, own.split_from) if own else ()):
+        if winner := tuning.winner(platform, name):
+            if (winner == "native") == route.is_native:
+                break
+            return f"tune found {'XLA' if route.is_native else 'the kernel'} faster for {name}"
+    return ""
 
 
 def choose(

@@ -61,6 +61,14 @@ def test_a_class_follows_its_own_entry(name, file):
     assert route_of(SAMPLES[name][0], "native").is_kernel
 
 
+@pytest.mark.parametrize(("entries", "is_kernel"), [({}, False), ({"det/n129-up": "native"}, True)])
+def test_a_file_from_before_a_class_was_split_holds_for_both_parts(entries, is_kernel, file):
+    tuning.save(jax.devices()[0], {"det/n33-up": "xla", **entries})
+    tuning._read_once.cache_clear()
+    assert not route_of(SAMPLES["det/n33-up"][0]).is_kernel
+    assert route_of(SAMPLES["det/n129-up"][0]).is_kernel == is_kernel
+
+
 @pytest.mark.parametrize("name", ["sum/rows", "conv/wide/fine"])
 def test_a_gpu_takes_a_kernel_that_won(name, file, monkeypatch):
     (sample, *_), device = SAMPLES[name], jax.devices()[0]

@@ -128,9 +128,8 @@ __global__ void reduce_where_positive(Specimen s) {
 // The threads below the parameter read the lane that their value names.
 __global__ void broadcast_in_wave(Specimen s) {
   if (threadIdx.x >= s.parameter) return;
-  const jrx::Complex<double> own(threadIdx.x, 1000.0 * threadIdx.x);
-  const jrx::Complex<double> z = wave_broadcast(own, s.input[global_index()]);
-  s.output[global_index()] = static_cast<int>(z.re + z.im);
+  const double value = wave_broadcast(1001.0 * threadIdx.x, s.input[global_index()]);
+  s.output[global_index()] = static_cast<int>(value);
 }
 
 // The values are the bits of as many C as the parameter says, then of the A, then of the B.

@@ -123,7 +123,8 @@ def test_panels_taller_than_a_wave_holds():
 
 
 def test_the_core_leaves_lapacks_factors_and_pivots():
-    """They start the workspace, in the rows where the matrix had them."""
+    """The factors start the workspace, in the rows where the matrix had them. The order of the rows
+    follows, after the determinant and the scale."""
     n = 130
     a = np.random.default_rng(0).normal(size=(n, n))
     results = [Type((), a.dtype), Type((2 * a.nbytes,), np.uint8)]
@@ -131,6 +132,8 @@ def test_the_core_leaves_lapacks_factors_and_pivots():
     places, lower, upper = scipy.linalg.lu(a, p_indices=True)
     factors = workspace[: a.nbytes].view(a.dtype).reshape(n, n)
     np.testing.assert_allclose(factors, (lower - np.eye(n) + upper)[places], atol=1e-11)
+    order = np.argsort(places).astype(np.int32)
+    assert order.tobytes() in workspace[a.nbytes : a.nbytes + order.nbytes + 64].tobytes()
 
 
 def gradient_of_det(a, implementation):

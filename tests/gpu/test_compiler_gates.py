@@ -1,12 +1,13 @@
 """Gates on the machine code of every kernel in the installed `_rocm` module."""
 
+import os
 import re
 from pathlib import Path
 
 import pytest
 from code_objects import TARGETS, Kernel, compile_mock, extract, installed_kernels, is_cdna
 from factorisations import FACTORISATIONS
-from toolchain import built_module
+from toolchain import MOCKS, built_module, compile_hip
 
 # Waves a SIMD. With fewer than two, nothing runs while a wave waits for memory.
 LEAST_OCCUPANCY = {target: 2 if is_cdna(target) else 6 for target in TARGETS}
@@ -93,6 +94,19 @@ def test_float16_is_rounded_to_nearest(kernels: list[Kernel]) -> None:
     used = {name for kernel in kernels for name in kernel.instructions}
     assert any(name.startswith("v_cvt_f16_f32") for name in used)
     assert [name for name in used if "rtz" in name] == []
+
+
+@pytest.mark.parametrize(
+    "other", ["gfx908", "gfx1030", "gfx10-1-generic", "gfx11-generic", "gfx12-generic"]
+)
+def test_launch_bounds_leave_other_targets_as_many_registers(other: str) -> None:
+    alone = f"--offload-arch={other}", "--offload-device-only", "-S", "-o", os.devnull
+    report = compile_hip(
+        *alone, "-Rpass-analysis=kernel-resource-usage", MOCKS / "faulty_kernels.hip"
+    )
+    spills = dict(re.findall(r"Function Name: (\w+).*?VGPRs Spill: (\d+)", report, re.DOTALL))
+    assert (spills["two_waves"], spills["four_waves"]) == ("0", "0")
+    assert spills["spilling"] != "0"
 
 
 def test_gates_see_faults(target: str) -> None:

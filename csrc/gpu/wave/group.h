@@ -11,11 +11,6 @@ JRX_DEVICE Complex<R> shuffle(Complex<R> z, int source) {
   return {shuffle<kGroup, kAlone>(z.re, source), shuffle<kGroup, kAlone>(z.im, source)};
 }
 
-template <class R>
-JRX_DEVICE Complex<R> wave_broadcast(Complex<R> z, int lane) {
-  return {wave_broadcast(z.re, lane), wave_broadcast(z.im, lane)};
-}
-
 struct Larger {
   template <class T>
   JRX_DEVICE T operator()(T a, T b) const {

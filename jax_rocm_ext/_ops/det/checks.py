@@ -1,6 +1,7 @@
 """The checks of `selftest`: each kernel and each type, at sizes that fill no tile."""
 
 import functools
+import math
 from collections.abc import Iterator
 
 import jax
@@ -83,9 +84,16 @@ def _det_alone(n: int, dtype: str) -> float:
     return excess(found, expected, tolerance)
 
 
-def _cofactors(dtype: str) -> float:
+def _equal_rows(n: int, dtype: str) -> float:
+    """They cancel only if matrix cores round each step as the other instructions do."""
+    a = normal((2, n, n), dtype)
+    a[0, -1], a[1, 1] = a[0, 0], a[1, n // 2]
+    return excess(jrx.slogdet(a, implementation="native").sign, 0, 0.5)
+
+
+def _cofactors(n: int, batch: int, dtype: str) -> float:
     """Every second matrix is singular. The cofactors of its row of zeros are as they were."""
-    a = normal((37, 5, 5), dtype)
+    a = (normal((batch, n, n), dtype) * math.sqrt(math.e / n)).astype(dtype)
     exact = in_64_bits(a)
     expected = np.linalg.det(exact)[:, None, None] * np.linalg.inv(exact).mT
     tolerance = 64 * np.finfo(dtype).eps * np.linalg.cond(exact) * np.abs(expected).max((1, 2))
@@ -106,6 +114,9 @@ def _checks() -> Iterator[Check]:
             yield Check(title, functools.partial(_determinants, n, batch, dtype))
             title = f"residuals of ill-conditioned {dtype}[{batch}, {n}, {n}]"
             yield Check(title, functools.partial(_residuals, n, batch, dtype))
+        yield Check(
+            f"equal rows in {dtype}[2, 141, 141]", functools.partial(_equal_rows, 141, dtype)
+        )
 
     # Its first panels take a GPU's two largest blocks.
     title = "slogdet and inv of float64[1, 1029, 1029]"
@@ -113,7 +124,9 @@ def _checks() -> Iterator[Check]:
     for dtype, n in (("float32", 3), ("complex128", 2)):
         yield Check(f"det of {dtype}[37, {n}, {n}]", functools.partial(_det_alone, n, dtype))
     for dtype in ("float64", "complex64"):
-        yield Check(f"gradient of det of {dtype}[37, 5, 5]", functools.partial(_cofactors, dtype))
+        for n, batch in (5, 37), (40, 3), (141, 2):
+            title = f"gradient of det of {dtype}[{batch}, {n}, {n}]"
+            yield Check(title, functools.partial(_cofactors, n, batch, dtype))
 
 
 CHECKS = tuple(_checks())

@@ -92,7 +92,13 @@ CLASSES: tuple[ShapeClass[Call], ...] = (
     ShapeClass("det/n1-2", "n up to 2", lambda call: call.shape[-1] <= 2),
     ShapeClass("det/n3-8", "n up to 8", lambda call: call.shape[-1] <= 8),
     ShapeClass("det/n9-32", "n up to 32", lambda call: call.shape[-1] <= 32),
-    ShapeClass("det/n33-up", "Larger", lambda call: True),
+    ShapeClass("det/n33-up", "n up to 128", lambda call: call.shape[-1] <= 128),
+    ShapeClass(
+        "det/n129-up",
+        "Larger. Without an entry of its own it follows `det/n33-up`.",
+        lambda call: True,
+        split_from="det/n33-up",
+    ),
 )
 
 ROUTES: tuple[Route[Call], ...] = (

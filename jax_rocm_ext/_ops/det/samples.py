@@ -20,4 +20,5 @@ SAMPLES = {
     "det/n3-8": _determinants(4, 7),
     "det/n9-32": _determinants(12, 28),
     "det/n33-up": _determinants(48, 96),
+    "det/n129-up": _determinants(160, 320),
 }

@@ -33,6 +33,10 @@ __global__ void static_lds(float* data) {
 
 __global__ void __launch_bounds__(64) moderate(float* data) { hold<100>(data); }
 
+__global__ void JRX_LAUNCH_BOUNDS(64, 2) two_waves(float* data) { hold<224>(data); }
+
+__global__ void JRX_LAUNCH_BOUNDS(64, 4) four_waves(float* data) { hold<112>(data); }
+
 __global__ void __launch_bounds__(64) greedy(float* data) { hold<300>(data); }
 
 __global__ void __launch_bounds__(1024) spilling(float* data) { hold<300>(data); }
