@@ -76,7 +76,9 @@ class Blocked {
   template <class Arguments>
   void launch(void (*kernel)(Arguments), Grid of_one_matrix, Arguments arguments) {
     of_one_matrix.blocks *= batch_;
-    if (status_.ok()) status_ = launch_in_grids(kernel, of_one_matrix, limits_, stream_, arguments);
+    if (!status_.ok()) return;
+    static_cast<void>(status_ =
+                          launch_in_grids(kernel, of_one_matrix, limits_, stream_, arguments));
   }
 
   struct Triangle {
