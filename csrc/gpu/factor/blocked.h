@@ -51,7 +51,7 @@ struct LuBatch {
   int n;
   Submatrices<E> factors;
   Strided<Progress<E>> progress;
-  Strided<Exponent> exponents;
+  Strided<int16_t> exponents;
 };
 
 // Enqueues the kernels for one batch. After a failure it enqueues no more.
