@@ -88,7 +88,7 @@ def _equal_rows(n: int, dtype: str) -> float:
     """They cancel only if matrix cores round each step as the other instructions do."""
     a = normal((2, n, n), dtype)
     a[0, -1], a[1, 1] = a[0, 0], a[1, n // 2]
-    return excess(jrx.slogdet(a, implementation="native").sign, 0, 0.5)
+    return excess(jrx.slogdet(a, implementation="native").sign, np.zeros(2), 0.5)
 
 
 def _cofactors(n: int, batch: int, dtype: str) -> float:
