@@ -41,7 +41,8 @@ function(jrx_add_gpu_sources module)
     set(object "${CMAKE_CURRENT_BINARY_DIR}/${module}.${flat}.o")
     add_custom_command(
       OUTPUT "${object}"
-      COMMAND ${arg_COMMAND} -MD -MF "${object}.d" -c "${source}" -o "${object}"
+      COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${arg_COMMAND}
+              -MD -MF "${object}.d" -c "${source}" -o "${object}"
       DEPENDS "${source}"
       DEPFILE "${object}.d"
       COMMENT "Compiling ${name} for ${module}"

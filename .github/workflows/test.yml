@@ -22,7 +22,7 @@ jobs:
   test:
     runs-on: ubuntu-24.04
     container: debian:12 # whose packages `scripts/test full` names
-    timeout-minutes: 60
+    timeout-minutes: 90
     steps:
       - name: Install Python, a compiler and git
         run: |
@@ -35,6 +35,11 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
+      - uses: actions/cache@v4
+        with:
+          path: ~/.cache/jax_rocm_ext/ccache
+          key: ccache-${{ hashFiles('csrc/**', 'cmake/**') }}
+          restore-keys: ccache-
       - run: |
           git config --global --add safe.directory "$PWD"
           .ci/run
