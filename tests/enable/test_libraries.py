@@ -141,6 +141,7 @@ def test_roofline_counts_what_it_does_for_stock(library):
     assert count(jrx.conv_transpose, jrx.sum) == count(jax.lax.conv_transpose, jnp.sum) > 0
 
 
+@pytest.mark.no_kernel
 @pytest.mark.usefixtures("library")
 def test_netket_slater():
     """In a process of its own, as importing NetKet sets a global mesh."""

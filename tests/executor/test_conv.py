@@ -51,7 +51,7 @@ def with_workspace(monkeypatch):
     """Gives a layer's program with so many bytes of workspace for each of its three calls."""
 
     def compile_with(layer, size):
-        monkeypatch.setattr(lowering, "_workspace_bytes", lambda *_: size)
+        monkeypatch.setattr(lowering, "workspace_bytes", lambda *_, **__: size)
         return program.__wrapped__((layer,), "native")
 
     return compile_with
@@ -93,9 +93,12 @@ def test_workspace_of_any_size(name, with_workspace):
 
 def weights_gradient(layer, workspace, monkeypatch):
     """As a function of the input and the cotangent, with so many bytes of workspace a weight."""
-    monkeypatch.setattr(
-        lowering, "_workspace_bytes", lambda _, __, types, ___: workspace * math.prod(types[-1][1])
-    )
+
+    def workspace_bytes(platform, target, operands, results, **attributes):
+        ((shape, _),) = results
+        return workspace * math.prod(shape)
+
+    monkeypatch.setattr(lowering, "workspace_bytes", workspace_bytes)
 
     def gradient(x, cotangent):
         of_weights = functools.partial(layer, x, implementation="native")

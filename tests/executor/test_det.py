@@ -81,7 +81,8 @@ def test_neither_thread_order_nor_wave_width_changes_a_bit(n, batch):
 @pytest.mark.parametrize(("n", "batch"), SHAPES)
 def test_buffers_need_only_the_alignment_of_their_real_type(dtype, n, batch):
     a = matrices(batch, n, dtype)
-    results, _ = run(jrx.slogdet_and_inv, a, misalignment=a.real.itemsize)
+    # The setting also moves a workspace, which needs 8 bytes.
+    results, _ = run(jrx.slogdet_and_inv, a, misalignment=8 if n > 128 else a.real.itemsize)
     assert_identical(results, run(jrx.slogdet_and_inv, a)[0])
 
 
@@ -113,6 +114,18 @@ def test_every_matrix_core_and_panel_rounds_as_a_tile_does(dtype):
         assert_identical(blocked(a, **settings), expected)
     for rows in 1024, 4096:
         assert_identical(blocked(a, blocked_rows=rows), expected)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "n"), [("float32", 10), ("float32", 67), ("float64", 13), ("float64", 129)]
+)
+def test_a_border_does_not_spread_an_infinite_first_pivot(dtype, n):
+    a = np.eye(n) + np.random.default_rng(n).normal(size=(n, n)) / (4 * n)
+    expected = np.pad(np.linalg.inv(a[1:, 1:]), (1, 0))
+    a[0, 0] = np.inf
+    inverse = jrx.inv(a.astype(dtype), implementation="native")
+    gradient = jax.grad(lambda a: jrx.slogdet(a, implementation="native")[1])(a.astype(dtype))
+    np.testing.assert_allclose([inverse, gradient.T], [expected] * 2, atol=16 * np.finfo(dtype).eps)
 
 
 def test_panels_taller_than_a_wave_holds():

@@ -31,7 +31,7 @@ def test_every_lane_gets_the_bits_of_a_pairwise_reduction(name, width):
 def test_a_group_goes_alone(width, share):
     random = np.random.default_rng(width)
     groups = random.integers(1, 1000, (THREADS // width, width))
-    groups[random.random(len(groups)) > share] *= -1
+    groups[random.permutation(len(groups)) > share * len(groups)] *= -1
     sums = groups.sum(axis=1, keepdims=True)
     expected = np.where(groups > 0, sums + np.take_along_axis(groups, sums % width, 1), groups)
     assert (groups > 0).any()

@@ -18,6 +18,7 @@ from jax.sharding import AxisType, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import jax_rocm_ext as jrx
+from jax_rocm_ext._core import backends
 
 from .programs import AUTO, EXPLICIT, both_axis_types, compiled, line, mesh, placed
 
@@ -79,7 +80,8 @@ def test_gradient_of_det_needs_no_collective(axis_type):
     program = compiled(jax.grad(total_det(None)), placed(a, mesh(axis_type), P("x")))
     assert (program.collectives, program.kernels) == ([], [a.size // 2])
     cofactors = np.linalg.det(a)[:, None, None] * np.linalg.inv(a).mT
-    assert_within(program.run(), cofactors, 2 * TOLERANCE)
+    calls = 2 if backends.load("cpu").is_gpu else 1  # det_complete follows a GPU's kernel
+    assert_within(program.run(calls), cofactors, 2 * TOLERANCE)
 
 
 def test_vmapped_axis_stays_sharded(implementation):

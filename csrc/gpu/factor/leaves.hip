@@ -120,8 +120,8 @@ __global__ void JRX_LAUNCH_BOUNDS(Tile::kThreads, 2)
     unknown = E(0);
     if (exists) unknown = x(i)[static_cast<unsigned>(smaller(own, count - 1))];
   });
-  Substitution<Tile, Permuted<E, int>>(triangle.factors.of(matrix), n, triangle.transposed,
-                                       lds.strip, lds.unused)
+  Substitution<Tile, Permuted<E, int>, true>(triangle.factors.of(matrix), n, triangle.transposed,
+                                             lds.strip, lds.unused)
       .template solve<kForward>(tile);
   if (own >= count) return;
   for_unknowns([&](int i, bool exists, E& unknown) JRX_LAMBDA {

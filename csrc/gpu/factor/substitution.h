@@ -10,8 +10,9 @@
 
 namespace jrx::gpu {
 
-// `Rows` has n by n factors as gpu/factor/lu.h leaves them, in the order of their pivots.
-template <class Tile, class Rows>
+// `Rows` has n by n factors as gpu/factor/lu.h leaves them, in the order of their pivots. With
+// kAsElimination each step rounds as that one's does, which a solve for the rows of U needs.
+template <class Tile, class Rows, bool kAsElimination = false>
 class Substitution {
   using E = typename Tile::Element;
   using Extent = typename Tile::Extent;
@@ -26,7 +27,7 @@ class Substitution {
   JRX_DEVICE Substitution(Rows factors, int n, bool transposed, typename Tile::Strip& strip,
                           typename Tile::SharedPanel& solved)
       : factors_(factors), n_(n), transposed_(transposed), strip_(strip), solved_(solved) {
-    // Lines outside the matrix repeat its nearest: they multiply zeros, or reach no unknown.
+    // Lines outside the matrix repeat its nearest: they reach no unknown.
     JRX_UNROLL
     for (int m = 0; m < kLines; ++m) {
       const unsigned i = smaller(larger(line(m) - Extent(n, n).border, 0), n - 1);
@@ -94,7 +95,7 @@ class Substitution {
       const bool is_left = kForward
                                ? (w > v || (w == v && place > owner)) && Tile::is_used(w, columns)
                                : w < v || (w == v && place < owner);
-      if (is_left) x.update(w, w, panel, strip_, [](auto&) {});
+      if (is_left) x.template update<kAsElimination>(w, w, panel, strip_, [](auto&) {});
     });
   }
 
@@ -107,6 +108,9 @@ class Substitution {
         continue;
       JRX_UNROLL
       for (int d = 0; d < kDepth; ++d) strip_.entry(d, i) = fetched_[m][d];
+      // In the first panel, the border's zero unknowns must not meet an infinite pivot.
+      JRX_NO_UNROLL
+      for (int d = k; d < Extent(n_, n_).border; ++d) strip_.entry(d, i) = E(0);
       if (const unsigned d = i - k; meets(m, k, k + kDepth) && d < kDepth) {
         strip_.entry(d, i) = select(has_pivots, reciprocals_[m], E(1));
       }
@@ -125,7 +129,7 @@ class Substitution {
         x[r][d] = x[r][d] * factors[d];
         JRX_UNROLL
         for (int e = 0; e < kDepth; ++e) {
-          if (kForward ? e > d : e < d) x[r][e] = subtract_product(x[r][e], x[r][d], factors[e]);
+          if (kForward ? e > d : e < d) x[r][e] = subtract_product(x[r][e], factors[e], x[r][d]);
         }
         pin(x[r]);
       }

@@ -194,7 +194,7 @@ struct Tile {
 
   // vectors[target] = vectors[source] - panel * lines, a step at a time. `lines` is this thread's
   // part of the strip, after prepare(lines). To save registers it comes 16 bytes wide.
-  template <class Prepare>
+  template <bool kSwapped = false, class Prepare>
   JRX_DEVICE void update(int target, int source, Panel& panel, Strip& strip, Prepare prepare) {
     constexpr int kSlice = kPerVector<E>;
     pin_pairs(panel);
@@ -207,9 +207,9 @@ struct Tile {
       JRX_UNROLL
       for (int r = 0; r < kRows; ++r) {
         E x[kSlice];
-        subtract_multiple(x, vectors[source][r] + e, panel[r][0], lines[0]);
+        subtract_multiple<kSwapped>(x, vectors[source][r] + e, panel[r][0], lines[0]);
         JRX_UNROLL
-        for (int d = 1; d < kDepth; ++d) subtract_multiple(x, x, panel[r][d], lines[d]);
+        for (int d = 1; d < kDepth; ++d) subtract_multiple<kSwapped>(x, x, panel[r][d], lines[d]);
         pin(x);
         JRX_UNROLL
         for (int i = 0; i < kSlice; ++i) vectors[target][r][e + i] = x[i];

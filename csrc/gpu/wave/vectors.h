@@ -40,11 +40,15 @@ JRX_DEVICE const Vector<E>& vector_at(const E* first) {
 }
 
 // result = c - a b for the elements of a vector, rounded as by `subtract_product`. CDNA has an
-// instruction for two floats.
-template <class E, int kCount>
+// instruction for two floats. With kSwapped it is c - b a, which rounds otherwise if complex.
+template <bool kSwapped = false, class E, int kCount>
 JRX_DEVICE void subtract_multiple(E (&result)[kCount], const E* c, E a, const E* b) {
   JRX_UNROLL
   for (int e = 0; e < kCount; ++e) {
+    if constexpr (kSwapped && kIsComplex<E>) {
+      result[e] = subtract_product(c[e], b[e], a);
+      continue;
+    }
 #ifdef __AMDGCN__
     using Pair __attribute__((vector_size(8))) = float;
     if constexpr (std::is_same_v<E, float>) {

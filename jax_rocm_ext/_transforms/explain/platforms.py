@@ -25,7 +25,7 @@ def assumed(platform: str | None) -> Iterator[list[str]]:
         yield []
         return
     # Routes ask nothing of a GPU's module that the CPU's cannot answer.
-    module: Any = types.SimpleNamespace(**vars(cpu), architectures=())
+    module: Any = types.SimpleNamespace(**vars(cpu) | {"architectures": ()})
     with backends.imagined(platform, backends.Backend(module)):
         yield [
             f"This installation has no {platform} kernels. The routes are those of one that has."
