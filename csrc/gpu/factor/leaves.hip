@@ -106,10 +106,11 @@ __global__ void JRX_LAUNCH_BOUNDS(Tile::kThreads, 2)
   const int64_t block = arguments.first_block + blockIdx.x, matrix = block / blocks;
   const int own = static_cast<int>(block % blocks) * Tile::kThreads + Tile::down();
   const Permuted<E, int> x = arguments.x.of(matrix);
-  const int n = triangle.n, border = typename Tile::Extent(n, n).border;
 
   Tile tile;
   const auto for_unknowns = [&](auto body) JRX_LAMBDA {
+    // Otherwise whether each unknown exists stays in scalar registers through the solve.
+    const int n = opaque_scalar(triangle.n), border = typename Tile::Extent(n, n).border;
     JRX_UNROLL
     for (int at = 0; at < Tile::kWidth; ++at) {
       const int i = at - border;
@@ -120,8 +121,8 @@ __global__ void JRX_LAUNCH_BOUNDS(Tile::kThreads, 2)
     unknown = E(0);
     if (exists) unknown = x(i)[static_cast<unsigned>(smaller(own, count - 1))];
   });
-  Substitution<Tile, Permuted<E, int>, true>(triangle.factors.of(matrix), n, triangle.transposed,
-                                             lds.strip, lds.unused)
+  Substitution<Tile, Permuted<E, int>, true>(triangle.factors.of(matrix), triangle.n,
+                                             triangle.transposed, lds.strip, lds.unused)
       .template solve<kForward>(tile);
   if (own >= count) return;
   for_unknowns([&](int i, bool exists, E& unknown) JRX_LAMBDA {
