@@ -90,7 +90,8 @@ def play(
     script.write_text(json.dumps([platform, opened, jax_uses, stream, calls], default=str))
     environment |= {"JAX_PLATFORMS": "cpu", "JAX_ENABLE_X64": "1"}
     path = os.pathsep.join(map(str, (package.parent, Path(__file__).parents[1])))
-    printed = run(sys.executable, __file__, report, script, PYTHONPATH=path, **environment)
+    # Unbuffered, or what Python prints could land within one of the mock's lines.
+    printed = run(sys.executable, "-u", __file__, report, script, PYTHONPATH=path, **environment)
     return Outcome(**json.loads(report.read_text()) | {"printed": printed.splitlines()})
 
 
