@@ -110,11 +110,11 @@ __global__ void JRX_LAUNCH_BOUNDS(Tile::kThreads, 2)
   Tile tile;
   const auto for_unknowns = [&](auto body) JRX_LAMBDA {
     // Otherwise whether each unknown exists stays in scalar registers through the solve.
-    const int n = opaque_scalar(triangle.n), border = typename Tile::Extent(n, n).border;
+    const auto extent = typename Tile::Extent(triangle.n, triangle.n).opaque();
     JRX_UNROLL
     for (int at = 0; at < Tile::kWidth; ++at) {
-      const int i = at - border;
-      body(i, i >= 0 && i < n, tile.vectors[at / Tile::kDepth][0][at % Tile::kDepth]);
+      const int i = at - extent.border;
+      body(i, i >= 0 && at < extent.columns, tile.vectors[at / Tile::kDepth][0][at % Tile::kDepth]);
     }
   };
   for_unknowns([&](int i, bool exists, E& unknown) JRX_LAMBDA {
