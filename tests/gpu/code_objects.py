@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import os
 import re
 import shutil
 import tempfile
@@ -33,7 +34,7 @@ PROCESSORS = {
     "gfx1100": _RDNA,
     "gfx1201": _RDNA,
 }
-TARGETS = tuple(PROCESSORS)
+TARGETS = tuple(os.environ.get("JRX_TEST_AMD_TARGETS", ",".join(PROCESSORS)).split(","))
 
 
 def is_cdna(target: str) -> bool:
