@@ -151,7 +151,8 @@ def _run_operation(
     """Prints one operation's table. Returns the rows whose results were right."""
     table = TABLES[name]
     libraries = {each: loaded[each] for each in table.libraries if each in loaded}
-    report.print_heading(table, machine, libraries)
+    columns = [*libraries, *table.yardsticks]
+    report.print_heading(table, machine, columns)
     results = {}
     for row in console.progress(rows, name):
         try:
@@ -163,7 +164,7 @@ def _run_operation(
         except WrongResultError as error:
             console.say(f"{row}  WRONG: {error}")
         else:
-            report.print_row(str(row), results[row], machine, libraries)
+            report.print_row(str(row), results[row], machine, columns)
     return results
 
 

@@ -18,7 +18,7 @@ def _compile(problem: Problem) -> dict[str, Contender]:
     """The contenders that are written in JAX, compiled side by side."""
     with problem.our_setting():
         lowered = {"ours": jax.jit(problem.ours).lower(*problem.operands)}
-    others = {"stock": problem.stock, "by hand": problem.by_hand}
+    others = {"stock": problem.stock, "by hand": problem.by_hand, **problem.yardsticks}
     lowered |= {name: jax.jit(f).lower(*problem.operands) for name, f in others.items() if f}
     with ThreadPoolExecutor() as pool:
         compiled = pool.map(jax.stages.Lowered.compile, lowered.values())
@@ -98,5 +98,7 @@ def measure(
         arithmetic=problem.operations and problem.operations / machine.gemm_rate(dtype),
         by_hand=seconds.get("by hand"),
         noise=noise,
-        libraries={name: seconds[name] for name in libraries if name in seconds},
+        libraries={
+            name: seconds[name] for name in (*libraries, *problem.yardsticks) if name in seconds
+        },
     )

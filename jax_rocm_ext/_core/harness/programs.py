@@ -29,6 +29,7 @@ class Operand:
     dtype: str = "float32"
     matrix_axes: tuple[int, int] | None = None  # counted from the end
     scale: float = 1.0
+    is_definite: bool = False  # the matrices are Hermitian, and near the identity
 
     @property
     def type(self) -> jax.ShapeDtypeStruct:
@@ -46,15 +47,22 @@ class Operand:
             values = values + 0.5j * generator.random(self.shape, np.float32)
         if self.matrix_axes:
             n = self.shape[self.matrix_axes[0]]
-            # Near a permutation, so that rows are swapped, and with a determinant near 4.
-            matrices = np.moveaxis(values, self.matrix_axes, (-2, -1))
-            matrices = (matrices - 0.5) * (0.5 / math.sqrt(n)) + np.roll(np.eye(n), 1, 0)
+            noise = (np.moveaxis(values, self.matrix_axes, (-2, -1)) - 0.5) * (0.5 / math.sqrt(n))
+            if self.is_definite:
+                matrices = (noise + noise.mT.conj()) / 2 + np.eye(n)
+            else:  # near a permutation, so that rows are swapped
+                matrices = noise + np.roll(np.eye(n), 1, 0)
+            # Which brings the determinant near 4.
             values = np.moveaxis(matrices * 4 ** (1 / n), (-2, -1), self.matrix_axes)
         return (self.scale * values).astype(dtype, order="C")
 
 
 def matrices(*shape: int, dtype: str = "float32", scale: float = 1.0) -> Operand:
     return Operand(shape, dtype, (-2, -1), scale)
+
+
+def definite(*shape: int, dtype: str = "float32") -> Operand:
+    return Operand(shape, dtype, (-2, -1), is_definite=True)
 
 
 @dataclasses.dataclass(frozen=True)

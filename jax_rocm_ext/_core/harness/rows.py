@@ -40,6 +40,8 @@ class Problem:
     is_first_call: bool = False  # tracing and compiling are timed too
     # By the name of one of the table's libraries. Each takes that module and the operands.
     libraries: Mapping[str, Callable[..., Any]] = dataclasses.field(default_factory=dict)
+    # By the name of one of the table's yardsticks. Each takes the operands.
+    yardsticks: Mapping[str, Callable[..., Any]] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,7 +55,8 @@ class Result:
     arithmetic: float  # the operations at the GEMM rate
     by_hand: float | None = None
     noise: float = 0.0  # of ours, relative to it
-    libraries: Mapping[str, float] = dataclasses.field(default_factory=dict)  # those that ran
+    # Those of the table's libraries and yardsticks that ran.
+    libraries: Mapping[str, float] = dataclasses.field(default_factory=dict)
 
     @property
     def floor(self) -> float:
@@ -103,11 +106,17 @@ class Row(Protocol):
 
 @dataclasses.dataclass(frozen=True)
 class Filter:
-    """An option of `bench` that picks rows of one table, and leaves out the other tables."""
+    """An option of `bench` that picks rows of the tables that have it, and leaves out the rest."""
 
     name: str
     value_of: Callable[[Any], Any]  # a row's
     argument: Mapping[str, Any]  # for argparse
+
+
+# For the tables whose rows are of square matrices.
+ORDER_FILTER = Filter(
+    "n", lambda row: row.n, {"type": int, "help": "only the rows of these matrix sizes"}
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -130,6 +139,7 @@ class Table:
     notes: Callable[[], Sequence[str]] = tuple  # printed above it
     is_by_hand: bool = False  # the second rival is a program rewritten by hand, and not PyTorch
     libraries: Sequence[str] = ()  # modules written in JAX, which are rivals where installed
+    yardsticks: Sequence[str] = ()  # other operations of ours, which some rows are timed beside
     filters: Sequence[Filter] = ()
     long_kinds: Sequence[str] = ()  # which `--quick` runs only if `--kind` names them
     first_calls: Sequence[FirstCall] = ()

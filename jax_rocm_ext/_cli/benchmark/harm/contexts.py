@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jax_rocm_ext._core import compat
-from jax_rocm_ext._core.harness.programs import Function, Operand, Program, matrices
+from jax_rocm_ext._core.harness.programs import Function, Operand, Program
 
 
 def _around(program: Program, words: str, function: Function, *operands: Operand) -> Program:
@@ -51,13 +51,12 @@ def after_moveaxis(program: Program) -> Program:
 
 
 def after_dot(program: Program, depth: int) -> Program:
-    """Matrices keep their own depth, and so stay regular."""
+    """Matrices keep their own depth, and so stay regular, or definite."""
     x = program.operands[0]
     *rows, columns = x.shape
     if x.matrix_axes:
-        return _produced(
-            program, "of a @ b", jnp.matmul, x, matrices(columns, columns, dtype=x.dtype)
-        )
+        alike = dataclasses.replace(x, shape=(columns, columns))
+        return _produced(program, "of a @ b", jnp.matmul, x, alike)
     factors = Operand((*rows, depth), x.dtype), Operand((depth, columns), x.dtype, scale=1 / depth)
     return _produced(program, f"of a @ b over {depth}", jnp.matmul, *factors)
 
