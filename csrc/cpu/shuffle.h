@@ -211,7 +211,7 @@ JRX_INLINE void load_columns(const T* rows, int64_t stride, Vec<T>* columns) {
   for (int j = 0; j < kCount; j += kPiece<T>) transpose_pieces(columns + j);
 }
 
-// The reverse of load_columns. Microkernels `columns` shuffled.
+// The reverse of load_columns. Leaves `columns` shuffled.
 template <int kCount, class T>
 JRX_INLINE void store_columns(Vec<T>* columns, T* rows, int64_t stride) {
   JRX_UNROLL
@@ -223,6 +223,44 @@ JRX_INLINE void store_columns(Vec<T>* columns, T* rows, int64_t stride) {
       store_pieces(columns[j + row], rows + row * stride + j, kPiece<T> * stride);
     }
   }
+}
+
+// For rows of kCount reals, too short for a piece, which fill kCount vectors. Of vector kVector of
+// the result, takes the lanes that lie in vector kFrom of the operand, and keeps the others.
+template <int kWidth, int kCount, bool kToColumns, int kVector, int kFrom>
+struct Deal {
+  static constexpr unsigned source(int i) {
+    const int in_rows = kVector * kWidth + i;
+    const int at = kToColumns ? i * kCount + kVector : in_rows % kCount * kWidth + in_rows / kCount;
+    return at / kWidth == kFrom ? kWidth + at % kWidth : i;
+  }
+};
+
+// Turns such rows into their columns, or back.
+template <int kCount, bool kToColumns, int kStep = 0, class T>
+JRX_INLINE void deal(const Vec<T>* given, Vec<T>* dealt) {
+  if constexpr (kStep < kCount * kCount) {
+    constexpr int kVector = kStep / kCount, kFrom = kStep % kCount;
+    using Pick = Deal<Vec<T>::kLanes, kCount, kToColumns, kVector, kFrom>;
+    dealt[kVector] = shuffle<Pick>(kFrom == 0 ? given[0] : dealt[kVector], given[kFrom]);
+    deal<kCount, kToColumns, kStep + 1>(given, dealt);
+  }
+}
+
+template <int kCount, class T>
+JRX_INLINE void load_short_rows(const T* rows, Vec<T>* columns) {
+  Vec<T> given[kCount];
+  JRX_UNROLL
+  for (int i = 0; i < kCount; ++i) given[i] = Vec<T>::load(rows + i * Vec<T>::kLanes);
+  deal<kCount, true>(given, columns);
+}
+
+template <int kCount, class T>
+JRX_INLINE void store_short_rows(const Vec<T>* columns, T* rows) {
+  Vec<T> dealt[kCount];
+  deal<kCount, false>(columns, dealt);
+  JRX_UNROLL
+  for (int i = 0; i < kCount; ++i) dealt[i].store(rows + i * Vec<T>::kLanes);
 }
 
 template <int kDistance>

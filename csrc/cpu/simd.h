@@ -254,8 +254,16 @@ JRX_INLINE Vec<T> quotient(Vec<T> a, Vec<T> b) {
 
 template <class T>
 JRX_INLINE Vec<T> square_root(Vec<T> x) {
+#if defined(JRX_AVX512)
+  JRX_X86(_mm512_sqrt, , x.raw)
+#elif defined(JRX_AVX2)
+  JRX_X86(_mm256_sqrt, , x.raw)
+#elif defined(JRX_SSE2)
+  JRX_X86(_mm_sqrt, , x.raw)
+#else
   for (int i = 0; i < Vec<T>::kLanes; ++i) x.raw[i] = jrx::square_root<T>(x.raw[i]);
   return x;
+#endif
 }
 
 template <class T>

@@ -4,10 +4,10 @@
 #include <optional>
 #include <string>
 
+#include "ffi/matrices.h"
+
 namespace jrx {
 namespace {
-
-constexpr char kTypesServed[] = "the operand must be float32, float64, complex64 or complex128";
 
 void** slot_of(std::string_view name, DetProblem& problem) {
   if (name == "sign") return &problem.sign;
@@ -56,18 +56,9 @@ Status decode_result(std::string_view name, ffi::AnyBuffer result, ffi::AnyBuffe
 
 Status DetTarget::decode(DetProblem& problem, ffi::AnyBuffer matrices, ffi::RemainingRets results,
                          std::string_view outputs) {
-  const std::optional<Dtype> dtype = dtype_of(matrices.element_type());
-  if (!dtype || !is_matrix_type(*dtype)) return Status::invalid(kTypesServed);
-
-  const auto shape = matrices.dimensions();
-  const size_t rank = shape.size();
-  if (rank < 2 || shape[rank - 1] != shape[rank - 2] || shape.back() < 1 ||
-      shape.back() > kMaxOrder) {
-    return Status::invalid("the operand must have shape [..., n, n] with n from 1 to " +
-                           std::to_string(kMaxOrder));
+  if (Status status = describe_matrices(matrices, problem.dtype, problem.n); !status.ok()) {
+    return status;
   }
-  problem.dtype = *dtype;
-  problem.n = static_cast<int>(shape.back());
   problem.matrices = matrices.untyped_data();
 
   if (results.size() != static_cast<size_t>(std::count(outputs.begin(), outputs.end(), ',')) + 1) {
@@ -96,7 +87,7 @@ Status DetTarget::decode(DetProblem& problem, ffi::AnyBuffer matrices, ffi::Rema
 Status InterleavedDetTarget::decode(DetProblem& problem, ffi::AnyBuffer matrices,
                                     ffi::Result<ffi::AnyBuffer> det) {
   const std::optional<Dtype> dtype = dtype_of(matrices.element_type());
-  if (!dtype || !is_matrix_type(*dtype)) return Status::invalid(kTypesServed);
+  if (!dtype || !is_matrix_type(*dtype)) return Status::invalid(kMatrixTypes);
   const auto shape = matrices.dimensions(), given = det->dimensions();
   if (shape.size() != 4 || shape[1] != shape[2] || (shape[1] != 2 && shape[1] != 3)) {
     return Status::invalid("the operand must have shape [groups, n, n, width] with n = 2 or 3");

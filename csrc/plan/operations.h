@@ -7,6 +7,7 @@
 
 #include "plan/conv.h"
 #include "plan/det.h"
+#include "plan/solve.h"
 #include "plan/sum.h"
 
-#define JRX_FOR_EACH_OPERATION(X) X(Det) X(Sum) X(Conv)
+#define JRX_FOR_EACH_OPERATION(X) X(Det) X(Solve) X(Sum) X(Conv)

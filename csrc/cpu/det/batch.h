@@ -1,8 +1,8 @@
 // What the determinant kernels share: spreading a batch over threads and storing results.
 #pragma once
 
+#include "cpu/factor/lane_layout.h"
 #include "cpu/ranges.h"
-#include "cpu/shuffle.h"
 #include "cpu/workspace.h"
 #include "numeric/determinant.h"
 #include "plan/det.h"
@@ -50,16 +50,6 @@ __attribute__((noinline)) void store_tiles(const Determinant<E>* dets, const Det
   for (; count > 0; count -= kLanes<E>, first += kLanes<E>) {
     store_results(*dets++, local, first, smaller(count, kLanes<E>));
   }
-}
-
-// Copies `count` matrices to a tile, and repeats the last in the lanes that are left.
-template <class E, class T>
-__attribute__((noinline)) T* filled_tile(const T* matrices, int count, int64_t reals, void* tile) {
-  for (int lane = 0; lane < kLanes<E>; ++lane) {
-    __builtin_memcpy(static_cast<T*>(tile) + lane * reals,
-                     matrices + smaller(lane, count - 1) * reals, reals * sizeof(T));
-  }
-  return static_cast<T*>(tile);
 }
 
 // A logarithm is one long chain of instructions. Those of several tiles overlap if taken together.

@@ -2,9 +2,10 @@
 // whole matrices, or share each one when there are too few.
 #pragma once
 
-#include "cpu/det/block_elimination.h"
+#include "cpu/det/batch.h"
 #include "cpu/det/packed_balance.h"
-#include "cpu/det/substitution.h"
+#include "cpu/factor/block_elimination.h"
+#include "cpu/factor/substitution.h"
 
 namespace jrx::cpu::JRX_ISA {
 
@@ -12,6 +13,7 @@ template <class E>
 class BlockedKernel {
   using T = ScalarOf<E>;
   using V = RealOf<E>;
+  using Elimination = BlockElimination<E, Determinant<E>>;
 
  public:
   static void run(const DetProblem& problem, const Pool& pool) {
@@ -19,12 +21,12 @@ class BlockedKernel {
     const int64_t cycles = cycles_per_matrix<E>(problem);
     const int apart = workers_for(cycles * problem.batch, problem.batch, pool);
     // Sharing a matrix wakes the threads at every panel, and leaves the panel itself to one.
-    const int64_t panels = divide_up(n, BlockElimination<E>::depth_for(n));
+    const int64_t panels = divide_up(n, Elimination::depth_for(n));
     const int together = workers_for(cycles / panels, pool.threads, pool);
     const bool share = together >= 2 * apart;
 
     const int workers = share ? 1 : apart;
-    const Workspace scratch(workers, sizeof(E) * scratch_lines(n) * pitch_for(n));
+    const Workspace scratch(workers, sizeof(E) * scratch_lines(n) * PackedMatrix<E>::pitch_for(n));
     const Workspace strips(share ? together : apart, problem.inverse ? sizeof(E) * n * kStrip : 0);
     for_ranges(pool, workers, problem.batch, [&](int worker, int64_t begin, int64_t end) {
       const BlockedKernel kernel(problem, scratch.of(worker), strips, worker);
@@ -37,25 +39,26 @@ class BlockedKernel {
     PackedMatrix<E> a;
 
     JRX_INLINE E operator()(int i, int k) const { return a.broadcast(a.entry(i, k)); }
+    JRX_INLINE E reciprocal(int k) const { return (*this)(k, k); }
   };
 
   static constexpr int kStrip = Substitution<E, Factors>::kStrip;
 
-  // An odd pitch spreads a column over all cache sets.
-  static int64_t pitch_for(int n) { return divide_up(n, kLanes<E>) | 1; }
-  static int64_t padded(int n) { return divide_up(n, kLanes<E>) * kLanes<E>; }
-
-  // The matrix, the panel, and a line each for the two scales, the weights and the rows' origins.
-  static int64_t scratch_lines(int n) { return padded(n) + BlockElimination<E>::depth_for(n) + 4; }
+  // The matrix, the panel, and a line each for the two scales, the weights, and the rows' sources
+  // and origins.
+  static int64_t scratch_lines(int n) {
+    return PackedMatrix<E>::lines_for(n) + Elimination::depth_for(n) + 5;
+  }
 
   BlockedKernel(const DetProblem& problem, void* scratch, const Workspace& strips, int worker)
       : problem_(problem),
         n_(problem.n),
-        a_{static_cast<E*>(scratch), pitch_for(n_)},
-        panel_{a_.line(padded(n_)), a_.pitch},
-        row_scales_(reinterpret_cast<V*>(a_.line(scratch_lines(n_) - 4))),
-        column_scales_(reinterpret_cast<V*>(a_.line(scratch_lines(n_) - 3))),
-        weights_(reinterpret_cast<V*>(a_.line(scratch_lines(n_) - 2))),
+        a_{static_cast<E*>(scratch), PackedMatrix<E>::pitch_for(n_)},
+        panel_{a_.line(PackedMatrix<E>::lines_for(n_)), a_.pitch},
+        row_scales_(reinterpret_cast<V*>(a_.line(scratch_lines(n_) - 5))),
+        column_scales_(reinterpret_cast<V*>(a_.line(scratch_lines(n_) - 4))),
+        weights_(reinterpret_cast<V*>(a_.line(scratch_lines(n_) - 3))),
+        sources_(reinterpret_cast<int*>(a_.line(scratch_lines(n_) - 2))),
         origins_(reinterpret_cast<int*>(a_.line(scratch_lines(n_) - 1))),
         strips_(strips),
         worker_(worker) {}
@@ -67,9 +70,9 @@ class BlockedKernel {
     PackedBalance<E> balance{n_, row_scales_, column_scales_};
     if (balanced) with_underflow(Underflow::kGradual, [&] { balance.apply(a_, weights_); });
 
-    BlockElimination<E> elimination(n_, problem_.inverse != nullptr, a_, panel_,
-                                    balanced ? reinterpret_cast<T*>(weights_) : nullptr);
-    Determinant<E> det = elimination.run(origins_, pool, workers);
+    Elimination elimination(n_, problem_.inverse != nullptr, a_, panel_,
+                            balanced ? reinterpret_cast<T*>(weights_) : nullptr);
+    Determinant<E> det = elimination.run(sources_, origins_, pool, workers);
     const bool defined = any(det.restore(balance.total, V(balance.finite) > V(0)));
     store_results(det, problem_, index, 1);
 
@@ -98,8 +101,10 @@ class BlockedKernel {
     const int n = n_, count = smaller(n - first, kStrip * kLanes<E>);
     for (int at = 0; at < n * kStrip; ++at) strip.packs[at] = E(0);
     for (int j = 0; j < count; ++j) *strip.entry(first + j, j) = 1;
-    const Substitution<E, Factors> solver({a_}, n, problem_.transposed);
-    solver.solve(strip.packs, kStrip, divide_up(count, kLanes<E>), first);
+    using Solver = Substitution<E, Factors>;
+    const int width = strip.width_for(count);
+    Solver({a_}, n, !problem_.transposed).forward(strip.packs, kStrip, width, first);
+    Solver({a_}, n, problem_.transposed).backward(strip.packs, kStrip, width);
 
     // Swapping rows of the matrix swapped columns of its inverse, which are its transpose's rows.
     for (int i = 0; i < n; ++i) {
@@ -125,6 +130,7 @@ class BlockedKernel {
   V* const row_scales_;
   V* const column_scales_;
   V* const weights_;
+  int* const sources_;
   int* const origins_;
   const Workspace& strips_;  // one for each thread
   const int worker_;

@@ -56,7 +56,7 @@ class FormulaKernel {
     }
     JRX_INLINE void load(int64_t first, Matrix& a) const {
       Tile::prefetch(entry(first, 0));
-      Tile::load(entry(first, 0), a);
+      Tile::load(entry(first, 0), a.entries);
     }
   };
 
@@ -151,7 +151,7 @@ class FormulaKernel {
     for (int lane = 0; lane < kLanes<E>; ++lane) {
       copy_matrix(source, smaller(first + lane, count - 1), tile[lane]);
     }
-    Tile::load(tile[0], a);
+    Tile::load(tile[0], a.entries);
     finish(a, first, static_cast<int>(count - first));
   }
 

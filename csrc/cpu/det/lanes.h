@@ -3,10 +3,43 @@
 #pragma once
 
 #include "cpu/det/batch.h"
-#include "cpu/det/lane_elimination.h"
+#include "cpu/factor/lane_elimination.h"
+#include "cpu/factor/lane_layout.h"
+#include "cpu/factor/substitution.h"
 #include "numeric/balance.h"
 
 namespace jrx::cpu::JRX_ISA {
+
+// Writes the inverse, or its transpose, given the factors that `eliminate` kept. See
+// `invert_factors` in numeric/small_matrix.h.
+template <class E>
+void invert(LaneMatrix<E> factors, const RealOf<E>* sources, bool transposed,
+            LaneMatrix<E> inverse) {
+  const int n = factors.n;
+  const int64_t down = transposed ? 1 : factors.pitch, across = transposed ? factors.pitch : 1;
+  const struct Factors {
+    const E* entries;
+    int64_t down, across;
+
+    JRX_INLINE E operator()(int i, int k) const { return entries[i * down + k * across]; }
+    JRX_INLINE E reciprocal(int k) const { return (*this)(k, k); }
+  } entries{factors.entries, down, across};
+  using Solver = Substitution<E, Factors>;
+  const Solver lower(entries, n, !transposed), upper(entries, n, transposed);
+  for (int at = 0; at < n * inverse.pitch; ++at) inverse.entries[at] = E(0);
+  for (int i = 0; i < n; ++i) inverse(i, i) = E(1);
+  for (int j = 0; j < n; j += Solver::kStrip) {
+    lower.forward(&inverse(0, j), inverse.pitch, n - j, j);
+    upper.backward(&inverse(0, j), inverse.pitch, n - j);
+  }
+
+  // Swapping rows of the matrix swapped columns of its inverse.
+  for (int k = n - 2; k >= 0; --k) {
+    LaneSwap<E> swap;
+    swap.plan(sources[k], k, n, across);
+    swap.apply(inverse.entries + k * across, down, n);
+  }
+}
 
 template <class E, bool kInvert>
 class LaneKernel {
@@ -17,14 +50,13 @@ class LaneKernel {
  public:
   static void run(const DetProblem& problem, const Pool& pool) {
     const int n = problem.n;
-    const Workspace table(1, sizeof(int) * n * n * kParts<E>);
-    const LaneKernel kernel(n, problem.transposed, static_cast<int*>(table.of(0)));
+    const LaneKernel kernel(n, problem.transposed);
     for_tiles<E>(problem, pool, (kInvert ? 2 : 1) * sizeof(E) * n * kernel.pitch_, kernel);
   }
 
   Determinant<E> operator()(const T* matrices, T* inverses, void* scratch) const {
     LaneMatrix<E> a{static_cast<E*>(scratch), n_, pitch_};
-    load(matrices, static_cast<V*>(scratch));
+    layout_.load(matrices, a.entries);
 
     LaneNorms norms;
     measure(a, norms);
@@ -47,7 +79,8 @@ class LaneKernel {
         if (kInvert) fetch_ahead<Cache::kSecond>(inverses, at);
       }
     };
-    Determinant<E> det = eliminate<kInvert>(a, plain ? nullptr : weights, sources, fetch);
+    Determinant<E> det =
+        eliminate<Determinant<E>, kInvert>(a, plain ? nullptr : weights, sources, fetch);
     const MaskOf<E> defined = balanced ? det.restore(balance.total, balance.finite) : !suspect;
 
     if constexpr (kInvert) {
@@ -57,51 +90,14 @@ class LaneKernel {
         with_underflow(Underflow::kGradual,
                        [&] { balance.restore_inverse(inverse, defined, transposed_); });
       }
-      store(reinterpret_cast<const V*>(inverse.entries), inverses);
+      layout_.store(inverse.entries, inverses);
     }
     return det;
   }
 
  private:
-  // An odd pitch spreads a column over all cache sets.
-  LaneKernel(int n, bool transposed, int* places)
-      : n_(n), pitch_(n | 1), reals_(n * n * kParts<E>), transposed_(transposed), places_(places) {
-    for (int i = 0; i < n; ++i) {
-      for (int real = 0; real < n * kParts<E>; ++real) *places++ = i * pitch_ * kParts<E> + real;
-    }
-  }
-
-  // Calls move(count, first) on runs that cover a matrix's reals. The last may overlap another.
-  template <class Move>
-  JRX_INLINE void for_runs(const Move& move) const {
-    constexpr int kLine =
-        64 / sizeof(T) < kVectorRegisters / 2 ? 64 / sizeof(T) : kVectorRegisters / 2;
-    const int reals = reals_;
-    int first = 0;
-    for (; first + kLine <= reals; first += kLine)
-      move(std::integral_constant<int, kLine>{}, first);
-    for (; first < reals; first += kPiece<T>) {
-      move(std::integral_constant<int, kPiece<T>>{}, smaller(first, reals - kPiece<T>));
-    }
-  }
-
-  void load(const T* matrices, V* tile) const {
-    for_runs([=, stride = reals_, places = places_](auto count, int first) {
-      V columns[count()];
-      load_columns<count()>(matrices + first, stride, columns);
-      JRX_UNROLL
-      for (int i = 0; i < count.value; ++i) tile[places[first + i]] = columns[i];
-    });
-  }
-
-  void store(const V* tile, T* inverses) const {
-    for_runs([=, stride = reals_, places = places_](auto count, int first) {
-      V columns[count()];
-      JRX_UNROLL
-      for (int i = 0; i < count.value; ++i) columns[i] = tile[places[first + i]];
-      store_columns<count()>(columns, inverses + first, stride);
-    });
-  }
+  LaneKernel(int n, bool transposed)
+      : n_(n), pitch_(lane_pitch(n)), transposed_(transposed), layout_(n, n, pitch_, 1) {}
 
   template <int kRows>
   JRX_INLINE static void add_norms(LaneMatrix<E> a, int first, LaneNorms& norms) {
@@ -135,9 +131,8 @@ class LaneKernel {
 
   int n_;
   int pitch_;
-  int reals_;  // in a matrix
   bool transposed_;
-  const int* places_;  // for each real, its vector in the tile
+  LaneLayout<E> layout_;
 };
 
 }  // namespace jrx::cpu::JRX_ISA

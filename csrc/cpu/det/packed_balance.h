@@ -1,10 +1,30 @@
 // The method of numeric/balance.h for a packed matrix. It needs Underflow::kGradual.
 #pragma once
 
-#include "cpu/det/packed_matrix.h"
+#include "cpu/factor/packed_matrix.h"
 #include "numeric/balance.h"
 
 namespace jrx::cpu::JRX_ISA {
+
+// Copies a matrix in by rows, and says whether it needs balancing. `columns` is a line of scratch.
+template <class E>
+bool load_rows(const ScalarOf<E>* source, int n, PackedMatrix<E> a, RealOf<E>* columns) {
+  using V = RealOf<E>;
+  const int width = a.width_for(n);
+  for (int j = 0; j < width; ++j) columns[j] = V(0);
+  RangeCheck<V> check;
+  for (int i = 0; i < n; ++i) {
+    V norm(0);
+    load_row(source, n, i, 0, width, a, [&](int j, E pack) JRX_LAMBDA {
+      norm = norm + magnitude(pack);
+      columns[j] = columns[j] + magnitude(pack);
+    });
+    check.add_row(sum_of_lanes(norm));
+  }
+  clear_padding_rows(n, a);
+  for (int j = 0; j < width; ++j) check.add_column(select(lanes_from<E>(n, j), V(1), columns[j]));
+  return any(!check.is_plain());
+}
 
 template <class E>
 struct PackedBalance {

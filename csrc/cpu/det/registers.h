@@ -3,9 +3,10 @@
 #pragma once
 
 #include "cpu/det/batch.h"
-#include "cpu/det/small_tile.h"
+#include "cpu/factor/small_tile.h"
 #include "numeric/balance.h"
 #include "numeric/closed_forms.h"
+#include "numeric/small_matrix.h"
 
 namespace jrx::cpu::JRX_ISA {
 
@@ -25,7 +26,7 @@ class RegisterKernel {
     Tile::prefetch(matrices);
     if (kInvert) Tile::template prefetch<true>(inverses);
     Matrix a;
-    Tile::load(matrices, a);
+    Tile::load(matrices, a.entries);
     const Norms<V, N> norms = norms_of(a);
     MaskOf<E> special{};
     if constexpr (N == 2 || N == 3) special = is_special(a, norms.check);
@@ -72,7 +73,7 @@ class RegisterKernel {
   JRX_INLINE void replace_special(const T* matrices, MaskOf<E> special, Matrix& inverse,
                                   Determinant<E>& det) const {
     Matrix a;
-    Tile::load(matrices, a);
+    Tile::load(matrices, a.entries);
     det.replace_if(special, factor_special<kInvert>(a));
     JRX_UNROLL
     for (int at = 0; at < N * N; ++at) {
@@ -82,7 +83,7 @@ class RegisterKernel {
 
   JRX_INLINE void store(Matrix& a, T* inverses) const {
     if (transposed_) a.transpose();
-    Tile::store(a, inverses);
+    Tile::store(a.entries, inverses);
   }
 
   bool transposed_;

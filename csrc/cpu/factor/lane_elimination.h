@@ -5,8 +5,7 @@
 // swap visits only the rows that some lane has chosen.
 #pragma once
 
-#include "cpu/det/substitution.h"
-#include "numeric/determinant.h"
+#include "cpu/factor/pivots.h"
 #include "numeric/range.h"
 
 namespace jrx::cpu::JRX_ISA {
@@ -18,6 +17,7 @@ struct LaneMatrix {
   E* entries;
   int n;
   int64_t pitch;
+  int sides = 0;  // right-hand sides that follow its columns, and take each step with them
 
   JRX_INLINE int order() const { return n; }
   JRX_INLINE E& operator()(int i, int j) const { return entries[i * pitch + j]; }
@@ -48,6 +48,18 @@ class LaneSwap {
       for (int i = k + 1; i < n; ++i) count += any(add(i));
     }
     count_ = count;
+  }
+
+  // The same for sources that may lie before line k, or outside the matrix.
+  JRX_INLINE void plan_anywhere(RealOf<E> sources, int k, int n, int64_t line_stride) {
+    const auto line = [](int i) { return RealOf<E>(static_cast<ScalarOf<E>>(i)); };
+    if (!any(sources < line(k))) return plan(sources, k, n, line_stride);
+    count_ = 0;
+    for (int i = 0; i < n; ++i) {
+      offsets_[count_] = (i - k) * line_stride;
+      lanes_[count_] = sources == line(i);
+      count_ += i != k && any(lanes_[count_]);
+    }
   }
 
   // Swaps kWidth entries, `stride` apart, of which `line` is the first in line k.
@@ -82,23 +94,24 @@ class LaneSwap {
   int count_;
 };
 
-// One step of the elimination: the kDepth columns from k on. With kKeep it leaves the factors in
-// the matrix, and the pivots' reciprocals on its diagonal.
-template <class E, int kDepth, bool kKeep>
+// One step of the elimination: the kDepth columns from k on. With kKeep it leaves U in the
+// matrix, and L unless that has right-hand sides.
+template <class E, int kDepth, bool kKeep, class Pivots>
 class LanePanel {
   using V = RealOf<E>;
   // The pivot rows of a strip take half of the registers.
   static constexpr int kStrip = kVectorRegisters == 32 && !kIsComplex<E> ? 4 : 2;
 
  public:
-  static void step(LaneMatrix<E> a, V* weights, int k, Determinant<E>& det, V* sources) {
+  static void step(LaneMatrix<E> a, V* weights, int k, Pivots& pivots, V* sources) {
     LanePanel panel(a, weights, k);
     JRX_UNROLL
-    for (int c = 0; c < kDepth; ++c) sources[k + c] = panel.eliminate_column(c, det);
+    for (int c = 0; c < kDepth; ++c) sources[k + c] = panel.eliminate_column(c, pivots);
     int j = k + kDepth;
-    for (; j + kStrip <= a.n; j += kStrip) panel.template update_strip<kStrip>(j);
-    for (; j < a.n; ++j) panel.template update_strip<1>(j);
-    if constexpr (kKeep) {
+    const int columns = a.n + a.sides;
+    for (; j + kStrip <= columns; j += kStrip) panel.template update_strip<kStrip>(j);
+    for (; j < columns; ++j) panel.template update_strip<1>(j);
+    if (kKeep && a.sides == 0) {
       for (int c = 0; c < kDepth; ++c) panel.swaps_[c].apply(&a(k + c, 0), 1, k);
     }
   }
@@ -121,7 +134,7 @@ class LanePanel {
   // Also moves the weight of row t to where that row goes.
   JRX_INLINE V find_pivot(int t) const {
     const auto size = [&](int i) { return magnitude(a_(i, t)); };
-    if (!weights_) return find_largest(t, size);
+    if (kFollowsLapack<Pivots> || !weights_) return find_largest(t, size);
     V heaviest(0), row(static_cast<ScalarOf<E>>(t));
     for (int i = t; i < a_.n; ++i) heaviest = larger(size(i) * weights_[i], heaviest);
     const V source =
@@ -133,14 +146,14 @@ class LanePanel {
   }
 
   // Leaves the multipliers below the pivot, and updates the rest of the panel.
-  JRX_INLINE V eliminate_column(int c, Determinant<E>& det) {
+  JRX_INLINE V eliminate_column(int c, Pivots& pivots) {
     const int t = k_ + c;
     const V source = find_pivot(t);
-    det.negate_if(source > V(static_cast<ScalarOf<E>>(t)));
+    pivots.negate_if(source > V(static_cast<ScalarOf<E>>(t)));
     swaps_[c].plan(source, t, a_.n, a_.pitch);
     swaps_[c].template apply<kDepth>(&a_(t, k_), 1);
-    const Pivot<E> pivot = det.absorb(a_(t, t), !weights_);
-    if constexpr (kKeep) a_(t, t) = pivot.reciprocal;
+    const auto pivot = pivots.absorb(a_(t, t), !weights_);
+    if constexpr (kKeep && !kFollowsLapack<Pivots>) a_(t, t) = pivot.reciprocal;
 
     E top[kDepth];
     JRX_UNROLL
@@ -198,43 +211,21 @@ class LanePanel {
 
 // Gaussian elimination. `weights` is null if all matrices are plain, and `sources` gets the row
 // that each pivot came from. Calls between_steps(k, depth) before each step.
-template <bool kKeep, class E, class Callback>
-JRX_INLINE Determinant<E> eliminate(LaneMatrix<E> a, RealOf<E>* weights, RealOf<E>* sources,
-                                    const Callback& between_steps) {
+template <class Pivots, bool kKeep, class E, class Callback>
+JRX_INLINE Pivots eliminate(LaneMatrix<E> a, RealOf<E>* weights, RealOf<E>* sources,
+                            const Callback& between_steps) {
   constexpr int kDepth = kVectorRegisters == 16 && kIsComplex<E> ? 2 : 4;
-  Determinant<E> det;
+  Pivots pivots;
   int k = 0;
   for (; k + kDepth <= a.n; k += kDepth) {
     between_steps(k, kDepth);
-    LanePanel<E, kDepth, kKeep>::step(a, weights, k, det, sources);
+    LanePanel<E, kDepth, kKeep, Pivots>::step(a, weights, k, pivots, sources);
   }
   for (; k < a.n; ++k) {
     between_steps(k, 1);
-    LanePanel<E, 1, kKeep>::step(a, weights, k, det, sources);
+    LanePanel<E, 1, kKeep, Pivots>::step(a, weights, k, pivots, sources);
   }
-  return det;
-}
-
-// Writes the inverse, or its transpose, given the factors that `eliminate` kept.
-template <class E>
-void invert(LaneMatrix<E> factors, const RealOf<E>* sources, bool transposed,
-            LaneMatrix<E> inverse) {
-  const int n = factors.n;
-  const int64_t down = transposed ? 1 : factors.pitch, across = transposed ? factors.pitch : 1;
-  const auto entry = [=](int i, int k)
-                         JRX_LAMBDA { return factors.entries[i * down + k * across]; };
-  using Solver = Substitution<E, decltype(entry)>;
-  const Solver solver(entry, n, transposed);
-  for (int at = 0; at < n * inverse.pitch; ++at) inverse.entries[at] = E(0);
-  for (int i = 0; i < n; ++i) inverse(i, i) = E(1);
-  for (int j = 0; j < n; j += Solver::kStrip) solver.solve(&inverse(0, j), inverse.pitch, n - j, j);
-
-  // Swapping rows of the matrix swapped columns of its inverse.
-  for (int k = n - 2; k >= 0; --k) {
-    LaneSwap<E> swap;
-    swap.plan(sources[k], k, n, across);
-    swap.apply(inverse.entries + k * across, down, n);
-  }
+  return pivots;
 }
 
 }  // namespace jrx::cpu::JRX_ISA

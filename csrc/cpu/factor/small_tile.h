@@ -2,23 +2,24 @@
 #pragma once
 
 #include "cpu/shuffle.h"
-#include "numeric/small_matrix.h"
 
 namespace jrx::cpu::JRX_ISA {
 
-template <class E, int N>
+template <class E, int kRows, int kColumns = kRows>
 class SmallTile {
   using T = ScalarOf<E>;
   using V = RealOf<E>;
-  using Matrix = SmallMatrix<E, N>;
 
  public:
-  static constexpr int kReals = N * N * kParts<E>;  // of one matrix
+  static constexpr int kReals = kRows * kColumns * kParts<E>;  // of one matrix
 
   template <int kFirst = 0>
-  JRX_INLINE static void load(const T* matrices, Matrix& a) {
-    if constexpr (N == 1) {
-      a(0, 0) = load_pack<E>(matrices);
+  JRX_INLINE static void load(const T* matrices, E* a) {
+    if constexpr (kReals < kPiece<T>) {
+      V columns[kReals];
+      load_short_rows<kReals>(matrices, columns);
+      JRX_UNROLL
+      for (int i = 0; i < kReals; ++i) real_at(a, i) = columns[i];
     } else if constexpr (kFirst < kInWholePieces) {
       constexpr int kCount = kInWholePieces - kFirst < 16 ? kInWholePieces - kFirst : 16;
       load_range<kFirst, kCount>(matrices, a);
@@ -29,9 +30,12 @@ class SmallTile {
   }
 
   template <int kFirst = 0>
-  JRX_INLINE static void store(Matrix& a, T* matrices) {
-    if constexpr (N == 1) {
-      store_pack(a(0, 0), matrices);
+  JRX_INLINE static void store(E* a, T* matrices) {
+    if constexpr (kReals < kPiece<T>) {
+      V columns[kReals];
+      JRX_UNROLL
+      for (int i = 0; i < kReals; ++i) columns[i] = real_at(a, i);
+      store_short_rows<kReals>(columns, matrices);
     } else if constexpr (kFirst < kInWholePieces) {
       constexpr int kCount = kInWholePieces - kFirst < 16 ? kInWholePieces - kFirst : 16;
       store_range<kFirst, kCount>(a, matrices);
@@ -55,16 +59,16 @@ class SmallTile {
   static constexpr int kInWholePieces = kReals / kPiece<T> * kPiece<T>;
   static constexpr int kLastPiece = kReals - kPiece<T>;
 
-  JRX_INLINE static V& real_at(Matrix& a, int index) {
+  JRX_INLINE static V& real_at(E* a, int index) {
     if constexpr (kIsComplex<E>) {
-      return index % 2 ? a.entries[index / 2].im : a.entries[index / 2].re;
+      return index % 2 ? a[index / 2].im : a[index / 2].re;
     } else {
-      return a.entries[index];
+      return a[index];
     }
   }
 
   template <int kFirst, int kCount>
-  JRX_INLINE static void load_range(const T* matrices, Matrix& a) {
+  JRX_INLINE static void load_range(const T* matrices, E* a) {
     V columns[kCount];
     load_columns<kCount>(matrices + kFirst, kReals, columns);
     JRX_UNROLL
@@ -72,7 +76,7 @@ class SmallTile {
   }
 
   template <int kFirst, int kCount>
-  JRX_INLINE static void store_range(Matrix& a, T* matrices) {
+  JRX_INLINE static void store_range(E* a, T* matrices) {
     V columns[kCount];
     JRX_UNROLL
     for (int i = 0; i < kCount; ++i) columns[i] = real_at(a, kFirst + i);

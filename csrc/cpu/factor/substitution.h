@@ -1,14 +1,12 @@
-// Columns of an inverse from its LU factors, by the substitutions that `invert_factors` of
-// numeric/small_matrix.h explains. A strip of columns stays in cache while the factors stream past,
-// and a tile of its rows stays in registers until it is final.
+// Substitution with a triangular matrix. A strip of right-hand sides stays in cache while the
+// factors stream past, and a tile of its rows stays in registers until it is final.
 #pragma once
 
 #include "cpu/simd.h"
 
 namespace jrx::cpu::JRX_ISA {
 
-// `factors(i, k)` gives an entry of the two triangles, and a pivot's reciprocal on the diagonal.
-// The pivots belong to the upper triangle, or to the lower one if the factors are `transposed`.
+// `factors(i, k)` gives an entry off the diagonal, and `factors.reciprocal(k)` that of one on it.
 template <class E, class Factors>
 class Substitution {
   static constexpr int kTileRows = kIsComplex<E> && kVectorRegisters == 16 ? 2 : 4;
@@ -17,22 +15,33 @@ class Substitution {
   // The most vectors across a strip.
   static constexpr int kStrip = kIsComplex<E> ? 2 : kVectorRegisters == 32 ? 4 : 3;
 
-  JRX_INLINE Substitution(Factors factors, int n, bool transposed)
-      : factors_(factors), n_(n), transposed_(transposed) {}
+  // The diagonal of a `unit` triangle is not read.
+  JRX_INLINE Substitution(Factors factors, int n, bool unit)
+      : factors_(factors), n_(n), unit_(unit) {}
 
-  // Replaces right-hand sides by their solutions. They are zero above row `first`.
+  // Replaces right-hand sides by their solutions with the lower triangle. They are zero above row
+  // `first`. Rows that fill no tile are taken where their sums are shortest.
   template <int kWidth = kStrip>
-  __attribute__((noinline)) void solve(E* strip, int64_t pitch, int width, int first) const {
+  __attribute__((noinline)) void forward(E* strip, int64_t pitch, int width, int first = 0) const {
     if constexpr (kWidth > 1) {
-      if (width < kWidth) return solve<kWidth - 1>(strip, pitch, width, first);
+      if (width < kWidth) return forward<kWidth - 1>(strip, pitch, width, first);
     }
-    // Rows that fill no tile are taken where their sums are shortest.
     const Substitution self = *this;  // which no store can change
     int i = first;
     for (; (n_ - i) % kTileRows != 0; ++i)
       self.solve_tile<1, kWidth, true>(strip, pitch, i, first, i);
     for (; i < n_; i += kTileRows)
       self.solve_tile<kTileRows, kWidth, true>(strip, pitch, i, first, i);
+  }
+
+  // The same with the upper triangle.
+  template <int kWidth = kStrip>
+  __attribute__((noinline)) void backward(E* strip, int64_t pitch, int width) const {
+    if constexpr (kWidth > 1) {
+      if (width < kWidth) return backward<kWidth - 1>(strip, pitch, width);
+    }
+    const Substitution self = *this;
+    int i = n_;
     for (; i % kTileRows != 0; --i) self.solve_tile<1, kWidth, false>(strip, pitch, i - 1, i, n_);
     for (; i > 0; i -= kTileRows) {
       self.solve_tile<kTileRows, kWidth, false>(strip, pitch, i - kTileRows, i, n_);
@@ -63,8 +72,8 @@ class Substitution {
     JRX_UNROLL
     for (int step = 0; step < kRows; ++step) {
       const int k = kForward ? step : kRows - 1 - step;
-      if (kForward == transposed_) {
-        const E reciprocal = factors_(top + k, top + k);
+      if (!unit_) {
+        const E reciprocal = factors_.reciprocal(top + k);
         JRX_UNROLL
         for (int j = 0; j < kWidth; ++j) sums[k][j] = sums[k][j] * reciprocal;
       }
@@ -79,7 +88,7 @@ class Substitution {
 
   Factors factors_;
   int n_;
-  bool transposed_;
+  bool unit_;
 };
 
 }  // namespace jrx::cpu::JRX_ISA

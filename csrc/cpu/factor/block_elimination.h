@@ -6,44 +6,19 @@
 // whichever loop applies them, so equal rows stay equal and threads do not change the bits.
 #pragma once
 
-#include "cpu/det/packed_matrix.h"
+#include "cpu/factor/packed_matrix.h"
+#include "cpu/factor/pivots.h"
+#include "cpu/factor/products.h"
+#include "cpu/ranges.h"
 
 namespace jrx::cpu::JRX_ISA {
 
-// target[i][j] -= sum over m of scalar(i, m) * source[m][j], for kRows lines of kPacks vectors.
-template <int kRows, int kPacks, class E, class Scalar>
-JRX_INLINE void subtract_products(E* target, const E* source, int64_t pitch, int depth,
-                                  const Scalar& scalar) {
-  E sums[kRows][kPacks];
-  JRX_UNROLL
-  for (int i = 0; i < kRows; ++i) {
-    JRX_UNROLL
-    for (int j = 0; j < kPacks; ++j) sums[i][j] = target[i * pitch + j];
-  }
-  for (int m = 0; m < depth; ++m, source += pitch) {
-    JRX_UNROLL
-    for (int i = 0; i < kRows; ++i) {
-      const E factor = PackedMatrix<E>::broadcast(scalar(i, m));
-      JRX_UNROLL
-      for (int j = 0; j < kPacks; ++j) sums[i][j] = subtract_product(sums[i][j], factor, source[j]);
-    }
-  }
-  JRX_UNROLL
-  for (int i = 0; i < kRows; ++i) {
-    JRX_UNROLL
-    for (int j = 0; j < kPacks; ++j) target[i * pitch + j] = sums[i][j];
-  }
-}
-
-template <class E>
+template <class E, class Pivots>
 class BlockElimination {
   using T = ScalarOf<E>;
   using V = RealOf<E>;
 
-  // The register tile. Its rows divide a vector's lanes, so their multipliers lie side by side.
-  static constexpr int kTileRows =
-      kLanes<E> == 2 || (kIsComplex<E> && kVectorRegisters == 16) ? 2 : 4;
-  static constexpr int kTilePacks = kIsComplex<E> ? 2 : kVectorRegisters == 32 ? 4 : 3;
+  static constexpr int kTileRows = kProductRows<E>, kTilePacks = kProductPacks<E>;
   // The panel in turn takes this many steps in one pass. Their pivot rows share a vector.
   static constexpr int kInnerDepth = kLanes<E> < 4 ? kLanes<E> : 4;
 
@@ -54,8 +29,7 @@ class BlockElimination {
   static constexpr int depth_for(int n) { return n <= 192 ? 16 : n <= 768 ? 32 : kMaxDepth; }
 
   // `panel` has depth_for(n) lines. It, `a` and the rows' `weights` are padded to `width` vectors.
-  // A plain matrix has no weights. With `keep`, the factors are left in `a`, and the pivots'
-  // reciprocals on its diagonal.
+  // A plain matrix has no weights. With `keep`, the factors are left in `a`.
   BlockElimination(int n, bool keep, PackedMatrix<E> a, PackedMatrix<E> panel, T* weights)
       : n_(n),
         width_(divide_up(n, kLanes<E>)),
@@ -64,16 +38,20 @@ class BlockElimination {
         panel_(panel),
         weights_(weights) {}
 
-  // Row i of the factors is row origins[i] of the matrix.
-  Determinant<E> run(int* origins, const Pool& pool, int workers) {
-    Determinant<E> det;
+  // Row i changed places with row sources[i], and row i of the factors is row origins[i] of the
+  // matrix.
+  Pivots run(int* sources, int* origins, const Pool& pool, int workers) {
+    Pivots pivots;
     for (int i = 0; i < n_; ++i) origins[i] = i;
     for (k_ = 0; k_ < n_; k_ += depth_) {
       depth_ = smaller(depth_for(n_), n_ - k_);
       copy_panel();
       for (int first = 0; first < depth_; first += kInnerDepth) {
         const int end = smaller(first + kInnerDepth, depth_);
-        for (int c = first; c < end; ++c) eliminate_column(c, end, det, origins);
+        for (int c = first; c < end; ++c) {
+          const int source = sources[k_ + c] = eliminate_column(c, end, pivots);
+          exchange(origins[k_ + c], origins[source]);
+        }
         update_panel(first);
       }
       if (keep_) return_panel();
@@ -89,7 +67,7 @@ class BlockElimination {
         for_ranges(pool, workers, strips, update);
       }
     }
-    return det;
+    return pivots;
   }
 
  private:
@@ -116,7 +94,7 @@ class BlockElimination {
                          [=](int lane, E row) { target[lane * pitch] = row; });
       }
     }
-    for (int c = 0; c < depth_; ++c) {
+    for (int c = 0; c < depth_ && !kFollowsLapack<Pivots>; ++c) {
       assign_if(lane_at<E>(c), a_.line(k_ + c)[(k_ + c) / kLanes<E>], reciprocals_[c]);
     }
   }
@@ -124,6 +102,7 @@ class BlockElimination {
   // Also moves the weight of row t to where that row goes.
   JRX_INLINE int find_pivot(const E* column, int t) const {
     const auto size = [&](int pack) { return magnitude(column[pack]); };
+    if constexpr (kFollowsLapack<Pivots>) return find_first_largest(t, size);
     if (!weights_) return find_largest(t, size);
     const auto weight = [&](int pack) { return V::load(weights_ + pack * kLanes<E>); };
     const int first = t / kLanes<E>;
@@ -138,8 +117,23 @@ class BlockElimination {
     return p;
   }
 
-  // The row with the largest size, from row t down. Rows ride in the lowest bits of the sizes, so
-  // that one maximum finds both; the first of near-equal entries wins.
+  // The first row with the largest size, from row t down.
+  template <class Size>
+  JRX_INLINE int find_first_largest(int t, const Size& size) const {
+    const int first = t / kLanes<E>;
+    V rows = V::lane_indices() + V(static_cast<T>(first * kLanes<E>)), best_rows = rows;
+    V best = select(lanes_from<E>(t, first), larger(size(first), V(0)), V(-1));
+    for (int pack = first + 1; pack < width_; ++pack) {
+      rows = rows + V(kLanes<E>);
+      best_rows = select(size(pack) > best, rows, best_rows);
+      best = larger(size(pack), best);
+    }
+    const V earliest = select(best == largest_lane(best), -best_rows, -infinity<V>());
+    return -static_cast<int>(largest_lane(earliest).raw[0]);
+  }
+
+  // The same to within the last bits of the sizes, in less time. Rows ride in the lowest bits of
+  // the sizes, so that one maximum finds both; the first of near-equal entries wins.
   template <class Size>
   JRX_INLINE int find_largest(int t, const Size& size) const {
     using Bits = typename Format<T>::Bits;
@@ -172,16 +166,16 @@ class BlockElimination {
     for (int j = keep_ ? 0 : end_pack(), end = width_; j < end; ++j) exchange(upper[j], lower[j]);
   }
 
-  // Leaves the multipliers below the pivot, and updates the panel's columns up to `end`.
-  JRX_INLINE void eliminate_column(int c, int end, Determinant<E>& det, int* origins) {
+  // Leaves the multipliers below the pivot, and updates the panel's columns up to `end`. Returns
+  // the row that the pivot came from.
+  JRX_INLINE int eliminate_column(int c, int end, Pivots& pivots) {
     const PackedMatrix<E> panel = panel_;
     const int t = k_ + c, width = width_;
     E* const column = panel.line(c);
     const int p = find_pivot(column, t);
-    const Pivot<E> pivot = det.absorb(panel.broadcast(panel.entry(c, p)), !weights_);
-    reciprocals_[c] = pivot.reciprocal;
-    det.negate_if(V(static_cast<T>(p)) > V(static_cast<T>(t)));
-    exchange(origins[t], origins[p]);
+    const auto pivot = pivots.absorb(panel.broadcast(panel.entry(c, p)), !weights_);
+    if constexpr (!kFollowsLapack<Pivots>) reciprocals_[c] = pivot.reciprocal;
+    pivots.negate_if(V(static_cast<T>(p)) > V(static_cast<T>(t)));
     swap_rows(t, p);
 
     const int first = t / kLanes<E>;
@@ -197,6 +191,7 @@ class BlockElimination {
         other[pack] = subtract_product(other[pack], column[pack], top);
       }
     }
+    return p;
   }
 
   // Applies the kInnerDepth steps from column c to the rest of the panel.
@@ -231,9 +226,9 @@ class BlockElimination {
   JRX_INLINE void subtract_pivot_rows(int row, int pack, int begin, int end) const {
     const T* const multipliers = panel_.entry(begin, row);
     const int64_t stride = panel_.pitch * kLanes<E> * kParts<E>;
-    subtract_products<kRows, kPacks>(a_.line(row) + pack, a_.line(k_ + begin) + pack, a_.pitch,
-                                     end - begin,
-                                     [=](int i, int m) { return multipliers + m * stride + i; });
+    subtract_products<kRows, kPacks>(
+        a_.line(row) + pack, a_.line(k_ + begin) + pack, a_.pitch, end - begin,
+        [=](int i, int m) { return PackedMatrix<E>::broadcast(multipliers + m * stride + i); });
   }
 
   template <int kPacks>

@@ -1,8 +1,8 @@
 // One matrix in scratch memory with vectors along its lines, and its way in and out.
 #pragma once
 
-#include "cpu/det/batch.h"
-#include "numeric/range.h"
+#include "cpu/shuffle.h"
+#include "plan/rounding.h"
 
 namespace jrx::cpu::JRX_ISA {
 
@@ -13,6 +13,12 @@ struct PackedMatrix {
 
   E* packs;
   int64_t pitch;
+
+  // The vectors in a line of n entries, the lines of a padded matrix, and a pitch that spreads a
+  // column over all cache sets.
+  JRX_INLINE static int width_for(int n) { return divide_up(n, kLanes<E>); }
+  JRX_INLINE static int64_t lines_for(int n) { return width_for(n) * kLanes<E>; }
+  JRX_INLINE static int64_t pitch_for(int n) { return width_for(n) | 1; }
 
   JRX_INLINE E* line(int i) const { return packs + i * pitch; }
 
@@ -42,35 +48,39 @@ JRX_INLINE MaskOf<E> lane_at(unsigned index) {
   return RealOf<E>::lane_indices() == RealOf<E>(static_cast<ScalarOf<E>>(index % kLanes<E>));
 }
 
-// Copies a matrix in by rows, and says whether it needs balancing. `columns` is a line of scratch.
+// Copies row i of a matrix in, from vector `begin` to `end`, and shows each to see(j, vector).
+template <class E, class See>
+JRX_INLINE void load_row(const ScalarOf<E>* matrix, int n, int i, int begin, int end,
+                         PackedMatrix<E> a, const See& see) {
+  const ScalarOf<E>* const row = matrix + int64_t{i} * n * kParts<E>;
+  const int full = n / kLanes<E>;
+  for (int j = begin; j < smaller(end, full); ++j) {
+    see(j, a.line(i)[j] = load_pack<E>(row + j * kLanes<E> * kParts<E>));
+  }
+  if (full < end) {
+    // A whole vector may be read wherever the following rows make room for it.
+    const int readable = (n - i) * n - full * kLanes<E>;
+    const E last = load_pack<E>(row + full * kLanes<E> * kParts<E>, readable);
+    see(full, a.line(i)[full] = select(lanes_from<E>(n, full), E(0), last));
+  }
+}
+
 template <class E>
-bool load_rows(const ScalarOf<E>* source, int n, PackedMatrix<E> a, RealOf<E>* columns) {
-  using V = RealOf<E>;
-  const int width = divide_up(n, kLanes<E>), full = n / kLanes<E>;
-  const MaskOf<E> padding = lanes_from<E>(n, width - 1);
-  for (int j = 0; j < width; ++j) columns[j] = V(0);
-  RangeCheck<V> check;
-  for (int i = 0; i < n; ++i, source += n * kParts<E>) {
-    V norm(0);
-    const auto put = [&](int j, E pack) {
-      a.line(i)[j] = pack;
-      norm = norm + magnitude(pack);
-      columns[j] = columns[j] + magnitude(pack);
-    };
-    for (int j = 0; j < full; ++j) put(j, load_pack<E>(source + j * kLanes<E> * kParts<E>));
-    if (full < width) {
-      // A whole vector may be read wherever the following rows make room for it.
-      const int readable = (n - i) * n - full * kLanes<E>;
-      put(full,
-          select(padding, E(0), load_pack<E>(source + full * kLanes<E> * kParts<E>, readable)));
+JRX_INLINE void clear_padding_rows(int n, PackedMatrix<E> a) {
+  for (int i = n; i < a.lines_for(n); ++i) {
+    for (int j = 0; j < a.width_for(n); ++j) a.line(i)[j] = E(0);
+  }
+}
+
+// Writes a matrix, given pack(i, j). Each row's last vector runs over into the next, if there is
+// room.
+template <class E, class Pack>
+JRX_INLINE void store_rows(ScalarOf<E>* matrix, int n, const Pack& pack) {
+  for (int i = 0; i < n; ++i, matrix += n * kParts<E>) {
+    for (int j = 0; j * kLanes<E> < n; ++j) {
+      store_pack<E>(pack(i, j), matrix + j * kLanes<E> * kParts<E>, (n - i) * n - j * kLanes<E>);
     }
-    check.add_row(sum_of_lanes(norm));
   }
-  for (int i = n; i < width * kLanes<E>; ++i) {
-    for (int j = 0; j < width; ++j) a.line(i)[j] = E(0);
-  }
-  for (int j = 0; j < width; ++j) check.add_column(select(lanes_from<E>(n, j), V(1), columns[j]));
-  return any(!check.is_plain());
 }
 
 // Transposes the square of vector `pack` of the lines from `first` on. Calls put(lane, vector).
