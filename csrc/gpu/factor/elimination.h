@@ -41,27 +41,45 @@ struct Handover {
   Carried carried[kLanes];
 };
 
+// The strip gets the pivot rows of the panel in column k, as they were before its steps.
+template <class Tile>
+JRX_DEVICE void share_pivot_rows(const Tile& tile, const RowLabels<Tile>& labels,
+                                 typename Tile::Strip& strip, int k, int left) {
+  JRX_UNROLL
+  for (int r = 0; r < Tile::kRows; ++r) {
+    const unsigned d = labels.step(r) - k;
+    if (d >= Tile::kDepth) continue;
+    JRX_UNROLL
+    for (int v = 0; v < Tile::kVectors; ++v) {
+      if (v % 4 == 0 && v > 0 && v * Tile::kStride >= left) break;
+      strip.own(d, v).write(tile.vectors[v][r]);
+    }
+  }
+}
+
 // Takes a panel's steps in the first `left` columns, and moves the vectors kShift places towards
-// the first. The strip has the pivot rows as they were before those steps.
-template <int kShift, class Tile>
+// the first.
+template <int kShift, bool kIsHermitian, bool kKeepsPanels, class Tile>
 JRX_DEVICE void update_rest(Tile& tile, typename Tile::Panel& multipliers,
                             typename Tile::Strip& strip, int owner, int left) {
   using E = typename Tile::Element;
   constexpr int kDepth = Tile::kDepth;
-  // Vectors past the last column are skipped so many at a time.
-  constexpr int kTogether =
-      Tile::kVectors >= 8 && Tile::kRows * kDepth * kDepth * kParts<E> <= 16 ? 2 : 1;
+  // Vectors past the last column are skipped so many at a time. A kept panel must not be updated.
+  constexpr bool kIsCheap = Tile::kVectors >= 8 && Tile::kRows * kDepth * kDepth * kParts<E> <= 16;
+  constexpr int kTogether = kIsCheap && (kShift > 0 || !kKeepsPanels) ? 2 : 1;
+  // The lines of the strip that have yet to take the panel's earlier steps.
+  constexpr int kUnfinished = kIsHermitian ? 0 : kDepth;
 
   E corner[kDepth][kDepth];  // the pivot rows' own multipliers
   JRX_UNROLL
-  for (int d = 1; d < kDepth; ++d) strip.at(d, owner).read(corner[d]);
+  for (int d = 1; d < kUnfinished; ++d) strip.at(d, owner).read(corner[d]);
   JRX_UNROLL
   for (int v = kShift; v < Tile::kVectors; ++v) {
     if (v > kShift && v % kTogether == 0 && v * Tile::kStride >= left) break;
-    Tile::pin_pairs(corner, 1);
+    if constexpr (!kIsHermitian) Tile::pin_pairs(corner, 1);
     tile.update(v - kShift, v, multipliers, strip, [&](auto& rows) JRX_LAMBDA {
       JRX_UNROLL
-      for (int d = 1; d < kDepth; ++d) {
+      for (int d = 1; d < kUnfinished; ++d) {
         JRX_UNROLL
         for (int c = 0; c < kDepth; ++c) {
           if (c < d) subtract_multiple(rows[d], rows[d], corner[d][c], rows[c]);
@@ -74,8 +92,11 @@ JRX_DEVICE void update_rest(Tile& tile, typename Tile::Panel& multipliers,
 // `method.factor_panel(k, panel, labels, put)` takes the steps of one panel, in the lanes that hold
 // it, and calls put(r, d, multiplier) for each row and step. `method.carried` goes from each panel
 // to the next, and in the end to all threads. `finished(k)` may store the panel, which is then the
-// tile's first vector in those lanes.
-template <class Tile, class Method, class Finished>
+// tile's first vector in those lanes. With kKeepsPanels it may also put it in a vector past the
+// columns that are left.
+//
+// A method with kIsHermitian works on one triangle, and makes the pivot rows from the panel.
+template <bool kKeepsPanels = false, class Tile, class Method, class Finished>
 JRX_DEVICE void eliminate(Tile& tile, int columns, RowLabels<Tile>& labels, Method& method,
                           typename Tile::Strip& strip,
                           Handover<Tile, decltype(method.carried)>& handover, Finished finished) {
@@ -110,23 +131,24 @@ JRX_DEVICE void eliminate(Tile& tile, int columns, RowLabels<Tile>& labels, Meth
       JRX_UNROLL
       for (int r = 0; r < Tile::kRows; ++r) labels.of_row[r] = handover.labels[down][r];
     }
-    if (k + kDepth >= columns) break;
+    const bool is_last = k + kDepth >= columns;
+    if (is_last && !kKeepsPanels) break;
 
-    JRX_UNROLL
-    for (int r = 0; r < Tile::kRows; ++r) {
-      const unsigned d = labels.step(r) - k;
-      if (d >= kDepth) continue;
-      JRX_UNROLL
-      for (int v = 0; v < Tile::kVectors; ++v) {
-        if (v % 4 == 0 && v > 0 && v * Tile::kStride >= left) break;
-        strip.own(d, v).write(tile.vectors[v][r]);
+    if (!is_last) {
+      if constexpr (Method::kIsHermitian) {
+        method.share_pivot_rows(multipliers, strip, k);
+      } else {
+        share_pivot_rows(tile, labels, strip, k, left);
       }
-    }
-    __syncthreads();
+      __syncthreads();
 
-    // With one thread across, the update itself moves the vectors along.
-    update_rest<kAcross == 1>(tile, multipliers, strip, owner, left);
-    if (kAcross > 1 && owner == kAcross - 1) tile.drop_first_vectors(left);
+      // With one thread across, the update itself moves the vectors along.
+      update_rest<kAcross == 1, Method::kIsHermitian, kKeepsPanels>(tile, multipliers, strip, owner,
+                                                                    left);
+      if (kAcross > 1 && owner == kAcross - 1) tile.drop_first_vectors(left);
+    }
+    // A tile that leaves from the middle of the loop would be held twice.
+    if (kKeepsPanels && k + kDepth >= opaque_scalar(columns)) break;
   }
   if constexpr (kAcross > 1) method.carried = handover.carried[Tile::down()];
 }

@@ -38,6 +38,7 @@ struct Lu {
   using Labels = RowLabels<Tile>;
   using Panel = typename Tile::Panel;
   static constexpr int kRows = Tile::kRows, kDepth = Tile::kDepth;
+  static constexpr bool kIsHermitian = false;
 
   Team<Tile::kDown, (Tile::kAcross > 1)> lanes;  // those of a panel
   Determinant<E> carried;
