@@ -1,4 +1,4 @@
-"""Fast and exact determinants, sums and transposed convolutions for JAX, on GPUs and CPUs."""
+"""Fast determinants, solves, sums and transposed convolutions for JAX, on GPUs and CPUs."""
 
 import importlib as _importlib
 import pkgutil as _pkgutil
@@ -12,6 +12,9 @@ __path__ = _pkgutil.extend_path(__path__, __name__)
 __all__ = [
     "FallbackWarning",
     "TuningWarning",
+    "cho_factor",
+    "cho_solve",
+    "cholesky",
     "conv_transpose",
     "conv_transpose_like_torch",
     "det",
@@ -20,8 +23,12 @@ __all__ = [
     "enabled",
     "explain",
     "inv",
+    "lu_factor",
+    "lu_solve",
     "slogdet",
     "slogdet_and_inv",
+    "solve",
+    "solve_triangular",
     "sum",
     "unpad_dots",
 ]
@@ -33,6 +40,15 @@ _MODULES = {
     "_ops.conv.api": ["conv_transpose"],
     "_ops.conv.like_torch": ["conv_transpose_like_torch"],
     "_ops.det.api": ["det", "inv", "slogdet", "slogdet_and_inv"],
+    "_ops.solve.api": [
+        "cho_factor",
+        "cho_solve",
+        "cholesky",
+        "lu_factor",
+        "lu_solve",
+        "solve",
+        "solve_triangular",
+    ],
     "_ops.sum.api": ["sum"],
     "_transforms.enable": ["disable", "enable", "enabled"],
     "_transforms.explain": ["explain"],
@@ -45,6 +61,15 @@ if _typing.TYPE_CHECKING:
     from jax_rocm_ext._ops.conv.api import conv_transpose
     from jax_rocm_ext._ops.conv.like_torch import conv_transpose_like_torch
     from jax_rocm_ext._ops.det.api import det, inv, slogdet, slogdet_and_inv
+    from jax_rocm_ext._ops.solve.api import (
+        cho_factor,
+        cho_solve,
+        cholesky,
+        lu_factor,
+        lu_solve,
+        solve,
+        solve_triangular,
+    )
     from jax_rocm_ext._ops.sum.api import sum
     from jax_rocm_ext._transforms.enable import disable, enable, enabled
     from jax_rocm_ext._transforms.explain import explain

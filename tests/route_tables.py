@@ -33,8 +33,8 @@ def filled(page):
     tables = {"classes": _classes(each for op in operations() for each in op.classes())}
     for operation in operations():
         tables[operation.name] = _routes(operation.routes())
-        if of_hook := operation.hook and operation.hook.routes():
-            tables[f"enabled {operation.name}"] = _routes(of_hook)
+        if of_hooks := [route for hook in operation.hooks for route in hook.routes()]:
+            tables[f"enabled {operation.name}"] = _routes(of_hooks)
     for name, table in tables.items():
         marker = f"<!-- generated: {name} -->\n"
         page, found = re.subn(rf"{marker}\n(\|.*\n)*", f"{marker}\n{table}", page)

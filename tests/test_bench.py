@@ -17,6 +17,7 @@ from jax_rocm_ext._cli.benchmark.measure import measure
 from jax_rocm_ext._cli.benchmark.report import number
 from jax_rocm_ext._core.harness.rows import WrongResultError
 from jax_rocm_ext._ops.det.benchmark import rows as det_rows
+from jax_rocm_ext._ops.solve.benchmark import rows as solve_rows
 from jax_rocm_ext._ops.sum.benchmark import rows as sum_rows
 
 pytestmark = [pytest.mark.no_kernel, pytest.mark.unoptimised]
@@ -84,14 +85,19 @@ def slogdet(a, *, return_inv=False):
 """
 
 
+def _run_briefly(monkeypatch, wanted):
+    """`bench --quick` then runs these rows, and does not measure the machine."""
+    monkeypatch.setattr(bench, "_wanted_rows", lambda *_: wanted)
+    monkeypatch.setattr(bench.Machine, "bandwidth", 1e9)
+    monkeypatch.setattr(bench.Machine, "gemm_rate", lambda *_: 1e9)
+    monkeypatch.setattr(bench, "_QUICK_BUDGET", 1e-9)
+
+
 @pytest.fixture
 def bench_with_fermix(monkeypatch, tmp_path, capsys):
     """Runs rows of n = 5 and 4. Gives the printed lines, those on stderr, and the saved run."""
     rows = [det_rows.Row("gradient", "float32", n, 2) for n in (5, 4)]
-    monkeypatch.setattr(bench, "_wanted_rows", lambda *_: {"det": rows})
-    monkeypatch.setattr(bench.Machine, "bandwidth", 1e9)
-    monkeypatch.setattr(bench.Machine, "gemm_rate", lambda *_: 1e9)
-    monkeypatch.setattr(bench, "_QUICK_BUDGET", 1e-9)
+    _run_briefly(monkeypatch, {"det": rows})
     monkeypatch.setitem(sys.modules, "fermix", None)  # not installed, until there is a source
     monkeypatch.syspath_prepend(tmp_path)
 
@@ -145,6 +151,42 @@ def test_fermix_is_asked_for_the_results_that_stock_gives(kind):
     exec(FERMIX, vars(fermix))
     problem = det_rows.problem(det_rows.Row(kind, "float64", n=4, batch=9))
     problem.check(jax.jit(lambda a: problem.libraries["fermix"](fermix, a))(*problem.operands))
+
+
+_SOLVE_ROWS = [
+    *(
+        solve_rows.Row(kind, "float64" if "logpdf" in kind else "complex128", 4, 9)
+        for kind in solve_rows.KINDS
+    ),
+    solve_rows.Row("cho-solve", "float64", 4, 1),
+    solve_rows.Row("triangular-solve", "float64", 4, 9, "n"),
+    solve_rows.Row("solve-gradient", "float64", 4, 9, "shared"),
+]
+
+
+@pytest.mark.parametrize("row", _SOLVE_ROWS, ids=lambda row: "-".join(str(row).split()))
+def test_check_accepts_our_solves_and_no_others(row):
+    problem = solve_rows.problem(row)
+    with problem.our_setting():
+        results = jax.device_get(jax.tree.leaves(jax.jit(problem.ours)(*problem.operands)))
+    assert len(results) == 1 + len(problem.operands) * row.kind.endswith("gradient")
+    problem.check(results)
+    for spoiled in results:
+        for factor in (1 + 1e-9, np.nan):
+            with pytest.raises(WrongResultError):
+                problem.check([factor * x if x is spoiled else x for x in results])
+
+
+def test_our_slogdet_is_timed_beside_a_solve(monkeypatch, tmp_path, capsys):
+    rows = [solve_rows.Row("solve", "float32", 4, 9, sides) for sides in ("n", "one")]
+    _run_briefly(monkeypatch, {"solve": rows})
+    saved = tmp_path / "run.json"
+    assert main(["bench", "--quick", "--no-torch", "--no-stock", "--json", str(saved)]) == 0
+    without, beside = (row["seconds"] for row in json.loads(saved.read_text())["rows"])
+    assert "slogdet" not in without
+    heading, *lines = capsys.readouterr().out.splitlines()[-3:]
+    start, ratio = heading.index(" x slogdet"), beside["slogdet"] / beside["ours"]
+    assert [line[start : start + 10].strip() for line in lines] == ["-", number(ratio)]
 
 
 @pytest.mark.parametrize("dtype", sum_rows.DTYPES)

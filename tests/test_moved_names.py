@@ -10,19 +10,20 @@ from jax_rocm_ext._core import compat
 
 pytestmark = pytest.mark.no_kernel
 
-OPERATIONS = {"slogdet", "enabled slogdet", "sum", "enabled sum", "conv", "enabled conv"}
 DETERMINANTS, CONVOLUTIONS = {"slogdet", "enabled slogdet"}, {"conv", "enabled conv"}
+SOLVES = {"solve", "enabled solve", "cholesky", "enabled cholesky"}
+OPERATIONS = DETERMINANTS | CONVOLUTIONS | SOLVES | {"sum", "enabled sum"}
 LOST = {
     **dict.fromkeys(
         ("JaxprEqn", "Literal", "Var", "jaxpr_as_fun", "new_jaxpr_eqn", "no_effects", "pvary_p"),
         frozenset({"unpad_dots"}),
     ),
     **dict.fromkeys(("sdy", "stablehlo", "lower_per_platform"), OPERATIONS),
-    "auto_insert_reshard": CONVOLUTIONS,
+    "auto_insert_reshard": CONVOLUTIONS | SOLVES,
     "canonicalize_precision": {"conv"},
     "SlogdetResult": DETERMINANTS,
-    "promote_dtypes_inexact": DETERMINANTS,
-    "ensure_arraylike": DETERMINANTS | {"sum", "conv"},
+    "promote_dtypes_inexact": DETERMINANTS | SOLVES,
+    "ensure_arraylike": DETERMINANTS | SOLVES | {"sum", "conv"},
 }
 
 # JAX itself still needs the name, so only this package's look-ups miss it.
@@ -46,6 +47,8 @@ PROGRAM = """
         slogdet=(lambda of, a: of.slogdet(a + 3 * np.eye(4))[1], jnp.linalg, a),
         sum=(lambda of, x: of.sum(x, 1), jnp, x),
         conv=(lambda of, x, w: of.conv_transpose(x, w, (2,), "SAME"), lax, x, w),
+        solve=(lambda of, a: of.solve(a - 9 * np.eye(4), np.ones(4)), jnp.linalg, a),
+        cholesky=(lambda of, a: of.cholesky(a + 9 * np.eye(4)), jnp.linalg, a),
     )
     lost = []
 
@@ -53,7 +56,8 @@ PROGRAM = """
         lowered = jax.jit(ours).lower(*operands)
         np.testing.assert_allclose(lowered.compile()(*operands), stock, rtol=1e-4)
         text = lowered.as_text()
-        if "stablehlo.pad" in text if feature == "unpad_dots" else "@jax_rocm_ext_" not in text:
+        target = "@jax_rocm_ext_" + feature.split()[-1].replace("slogdet", "det")
+        if "stablehlo.pad" in text if feature == "unpad_dots" else target not in text:
             lost.append(feature)
 
     with warnings.catch_warnings(record=True) as caught:

@@ -26,7 +26,7 @@ def test_every_part_loads(operation):
     assert operation.benchmark().kinds
     assert list(operation.samples()) == [each.name for each in operation.classes()]
     assert all(name.startswith(f"{operation.name}/") for name in operation.samples())
-    assert not operation.hook or callable(operation.hook.install())
+    assert all(callable(hook.install()) for hook in operation.hooks)
     assert not operation.harm or operation.harm().kinds
 
 

@@ -47,5 +47,5 @@ class Operation:
     classes: Callable[[], Sequence["ShapeClass[Any]"]] = tuple  # that `tune` decides
     samples: Callable[[], Mapping[str, Sequence["Sample"]]] = dict  # that it times, by class
     # An operation that JAX does not have has neither of these.
-    hook: Hook | None = None
+    hooks: Sequence[Hook] = ()
     harm: Callable[[], "Search"] | None = None  # its share of `bench --op harm`

@@ -116,8 +116,12 @@ def supervised(rule: Callable[..., Any]) -> Callable[..., Any]:
 
     def lower(platform: str, ctx: mlir.LoweringRuleContext, *operands: Any, **params: Any) -> Any:
         bound = functools.partial(rule, platform, ctx, *operands, **params)
-        with switch.operations(frozenset()):
-            return journal.observe(bound, ctx, params)
+        token = switch.suspended.set(switch.operations.value)
+        try:
+            with switch.operations(frozenset()):
+                return journal.observe(bound, ctx, params)
+        finally:
+            switch.suspended.reset(token)
 
     return lower
 

@@ -2,13 +2,15 @@
 
 import contextlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from jax.interpreters import mlir
 
 from jax_rocm_ext._core import compat, fallback, journal, routing, switch
 from jax_rocm_ext._core.compat import patches
+
+Results = Sequence[mlir.ir.Value] | None
 
 
 def decline(reason: str) -> None:
@@ -17,11 +19,11 @@ def decline(reason: str) -> None:
 
 
 def hook(
-    operation: str, primitive_name: str, attempt: Callable[..., mlir.ir.Value | None]
+    operation: str, primitive_name: str, attempt: Callable[..., Results]
 ) -> contextlib.AbstractContextManager[None]:
     """Offers each equation to `attempt(platform, ctx, *operands, **params)`.
 
-    That returns the result, or emits nothing and returns None to have stock's lowering.
+    That returns the results, or emits nothing and returns None to have stock's lowering.
     Its signature names every parameter that the primitive is known to have.
     """
     signature = inspect.signature(attempt)
@@ -38,8 +40,8 @@ def hook(
             decline("an array has reduced or unreduced mesh axes")
         elif any(0 in aval.shape for aval in avals):
             decline("an array is empty")
-        elif (result := attempt(platform, ctx, *operands, **given)) is not None:
-            return [patches.with_sharding_of_result(ctx, result)]
+        elif (results := attempt(platform, ctx, *operands, **given)) is not None:
+            return patches.with_shardings(ctx, results)
         return stock(ctx, *operands, **params)
 
     def rule(

@@ -40,6 +40,9 @@ FAULTS = {
     [
         ("slogdet_and_inv", "slogdet"),
         ("inv", "residuals"),
+        ("lu_solve", "LU factors"),
+        ("solve", "solves and Cholesky"),
+        ("cho_solve", "solves and Cholesky"),
         ("sum", "sum of"),
         ("conv_transpose", "convolutions"),
     ],

@@ -5,12 +5,13 @@ from pathlib import Path
 import pytest
 from fresh_python import python
 
-from benchmarks import conv, det, sums, unpad
+from benchmarks import conv, det, solve, sums, unpad
 from benchmarks.target import print_targets
 from jax_rocm_ext._cli.benchmark import unpad_rows
 from jax_rocm_ext._core.harness.rows import Result
 from jax_rocm_ext._ops.conv.benchmark import rows as conv_rows
 from jax_rocm_ext._ops.det.benchmark import rows as det_rows
+from jax_rocm_ext._ops.solve.benchmark import rows as solve_rows
 from jax_rocm_ext._ops.sum.benchmark import rows as sum_rows
 
 pytestmark = pytest.mark.no_kernel
@@ -20,6 +21,7 @@ pytestmark = pytest.mark.no_kernel
 @pytest.mark.parametrize("command", ["benchmarks", "jax_rocm_ext bench"])
 def test_both_commands_print_the_rows_and_only_one_the_targets(command):
     filters = ["--quick", "--no-torch", "--kind", "slogdet", "--dtype", "float32", "--n", "32"]
+    filters.append("--no-fermix")
     process = python("-m", *command.split(), *filters, path=[Path(__file__).parents[2]])
     assert process.returncode == 0, process.stdout + process.stderr
     rows = [line.split()[:4] for line in process.stdout.splitlines() if line.startswith("slogdet")]
@@ -68,6 +70,19 @@ def test_padded_dots_are_judged_against_slicing_by_hand(capsys, ours, missed):
 
 def test_every_gpu_target_of_det_has_rows():
     assert all(any(map(target.covers, det_rows.rows(on_gpu=True))) for target in det.GPU)
+
+
+@pytest.mark.parametrize(("targets", "on_gpu"), [(solve.CPU, False), (solve.GPU, True)])
+def test_every_target_of_solve_has_rows(targets, on_gpu):
+    assert all(any(map(target.covers, solve_rows.rows(on_gpu))) for target in targets)
+
+
+@pytest.mark.parametrize(("slogdet", "missed"), [(1.1, 0), (0.9, 1), (0.45, 2)])
+def test_solves_are_judged_against_our_slogdet(capsys, slogdet, missed):
+    result = Result(1, 20, None, 1, 1, libraries={"slogdet": slogdet})
+    rows = [solve_rows.Row(kind, "float32", 6, 64) for kind in ("solve", "cholesky")]
+    print_targets(solve.CPU, dict.fromkeys(rows, result))
+    assert capsys.readouterr().out.count("MISSED") == missed
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,10 @@ STOCK = {
     "inv": (lambda a: jnp.linalg.inv(a), [matrices(3, 4, 4)], "det"),
     "sum": (lambda x: jnp.sum(x, 0), [whole_numbers(256, 128)], "sum"),
     "conv": (upsample, [whole_numbers(2, 5, 3), whole_numbers(3, 3, 4)], "conv"),
+    "solve": (lambda a: jnp.linalg.solve(a, a[0]), [matrices(3, 4, 4)], "solve"),
+    "lu": (lambda a: lax.linalg.lu(a)[0], [matrices(3, 4, 4)], "solve"),
+    "cholesky": (lambda a: jnp.linalg.cholesky(a), [matrices(3, 4, 4)], "solve"),
+    "triangular_solve": (lambda a: lax.linalg.triangular_solve(a, a), [matrices(3, 4, 4)], "solve"),
 }
 
 

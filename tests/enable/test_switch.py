@@ -18,15 +18,25 @@ from .programs import MARKS, STOCK, assert_close, lowered, run, targets
 pytestmark = MARKS
 
 
+_TARGETS = {"lu": "lu", "cholesky": "cholesky", "triangular_solve": "substitute"}
+_LOWERED = {"sum", "conv", *_TARGETS}
+
+
 def _enabled_now():
-    return {name for name, (f, operands, _) in STOCK.items() if targets(lowered(f, *operands))}
+    """Stock's `inv` has a `solve` in it, and that an LU, so it is a name's own target that tells."""
+    return {
+        name
+        for name, (function, operands, family) in STOCK.items()
+        if _TARGETS.get(name, family) in targets(lowered(function, *operands))
+    }
 
 
 def _state_of_jax():
     primitives = jax.lax.reduce_sum_p, jax.lax.conv_general_dilated_p
+    primitives += tuple(getattr(jax.lax.linalg, f"{name}_p") for name in _TARGETS)
     tables = [mlir._platform_specific_lowerings[name] for name in ("cpu", "cuda", "rocm")]
     tables.append(mlir._lowerings)
-    functions = jnp.linalg.slogdet, jnp.linalg.det, jnp.linalg.inv
+    functions = jnp.linalg.slogdet, jnp.linalg.det, jnp.linalg.inv, jnp.linalg.solve
     return (
         [table.get(primitive) for table in tables for primitive in primitives],
         [primitive in mlir._uncacheable_primitives for primitive in primitives],
@@ -76,7 +86,7 @@ def test_ops_names_the_whole_set(ops):
 
 
 @pytest.mark.parametrize(
-    ("ops", "error"), [("solve", ValueError), (["sum", jnp.sum], ValueError), (True, TypeError)]
+    ("ops", "error"), [("qr", ValueError), (["sum", jnp.sum], ValueError), (True, TypeError)]
 )
 def test_bad_ops_change_nothing(ops, error):
     jrx.enable("inv")
@@ -151,10 +161,12 @@ def test_threads_keep_their_blocks_while_others_come_and_go():
 @pytest.mark.parametrize(
     ("module", "name", "lost"),
     [
-        (mlir, "_uncacheable_primitives", {"sum", "conv"}),
-        (mlir, "_platform_specific_lowerings", {"sum", "conv"}),
+        (mlir, "_uncacheable_primitives", _LOWERED),
+        (mlir, "_platform_specific_lowerings", _LOWERED),
         (jax.lax, "reduce_sum_p", {"sum"}),
+        (jax.lax.linalg, "cholesky_p", {"cholesky"}),
         (linalg, "inv", {"inv"}),
+        (linalg, "solve", {"solve"}),
         (jnp.linalg, "det", {"det"}),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -211,7 +223,7 @@ def test_importing_changes_nothing_and_enable_starts_no_back_end():
         def state():
             tables = mlir._lowerings, *mlir._platform_specific_lowerings.values()
             rules = {(p, id(rule)) for table in tables for p, rule in table.items()}
-            functions = jnp.linalg.slogdet, jnp.linalg.det, jnp.linalg.inv
+            functions = jnp.linalg.slogdet, jnp.linalg.det, jnp.linalg.inv, jnp.linalg.solve
             return rules | {(f, f.__wrapped__.__code__) for f in functions}
 
         before = state()

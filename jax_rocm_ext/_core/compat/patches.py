@@ -6,9 +6,10 @@ Names are looked up on entry, so a JAX without them still imports this package.
 import contextlib
 import functools
 import inspect
+import operator
 import pkgutil
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -27,7 +28,7 @@ def _in_mlir(name: str) -> Any:
 @contextlib.contextmanager
 def lowering(primitive_name: str, rule: Callable[..., Any]) -> Iterator[None]:
     """Lowers a primitive of `jax.lax` with `rule(stock, platforms, ctx, ...)`, uncached."""
-    primitive = getattr(jax.lax, primitive_name)
+    primitive = operator.attrgetter(primitive_name)(jax.lax)
     defaults, tables = _in_mlir("_lowerings"), _in_mlir("_platform_specific_lowerings")
     uncacheable, platforms_of = _in_mlir("_uncacheable_primitives"), _in_mlir("_platforms_for_eqn")
     _in_mlir("lower_with_sharding_in_types")
@@ -50,9 +51,10 @@ def lowering(primitive_name: str, rule: Callable[..., Any]) -> Iterator[None]:
         yield
 
 
-def with_sharding_of_result(ctx: mlir.LoweringRuleContext, value: mlir.ir.Value) -> mlir.ir.Value:
-    """Pins the sharding that the result's type has on explicit axes, as a stock rule does."""
-    return _in_mlir("lower_with_sharding_in_types")(ctx, value, ctx.avals_out[0])
+def with_shardings(ctx: mlir.LoweringRuleContext, results: Sequence[Any]) -> list[mlir.ir.Value]:
+    """Pins the shardings that the results' types have on explicit axes, as a stock rule does."""
+    pin = _in_mlir("lower_with_sharding_in_types")
+    return [pin(ctx, *pair) for pair in zip(results, ctx.avals_out, strict=True)]
 
 
 def _forward(*args: Any, **kwargs: Any) -> Any:

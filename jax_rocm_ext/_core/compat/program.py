@@ -7,8 +7,9 @@ speed: arrays are known by their types alone, and the program may not be found.
 import collections
 import dataclasses
 import inspect
+import math
 import weakref
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,8 @@ from jax.sharding import NamedSharding
 from jax_rocm_ext._core import compat, fallback
 
 Shape = tuple[Any, ...]
+# Of operations whose first operand is square matrices: by primitive, elements, order and type.
+Counts = collections.Counter[tuple[str, Any, Any, np.dtype]]
 
 _LOOPS = frozenset({"scan", "while"})
 _INLINED = frozenset({"checkpoint", "cond", "remat2"})  # whose bodies read the operands themselves
@@ -41,6 +44,7 @@ class Program:
     stated_before: dict[int, int]  # how many of those precede an equation, by its `id`
     # The primitives that make the operands of its `shard_map`s. The program's arguments have "".
     mapped: dict[Shape, set[str]]
+    operations: Counts = dataclasses.field(default_factory=collections.Counter)
 
 
 _programs: weakref.WeakKeyDictionary[Any, Program] = weakref.WeakKeyDictionary()
@@ -64,7 +68,7 @@ def current() -> Program | None:
         return None
     if jaxpr not in _programs:
         program = Program(collections.defaultdict(set), {}, {}, collections.defaultdict(set))
-        _read(jaxpr, program, dict.fromkeys(jaxpr.invars, ""), False, set())
+        program.operations = _read(jaxpr, program, dict.fromkeys(jaxpr.invars, ""), False, {})
         _programs[jaxpr] = program
     return _programs[jaxpr]
 
@@ -80,6 +84,13 @@ def uses_of(aval: Any) -> set[Use]:
     return program.uses.get((aval.shape, aval.dtype), set()) if program else set()
 
 
+def count_operations(primitives: Collection[str], shape: Shape, dtype: np.dtype) -> int:
+    """How many of the program's operations have one of these names and such matrices first."""
+    program = current()
+    counts = program.operations if program else collections.Counter()
+    return sum(counts[name, math.prod(shape), shape[-1], dtype] for name in primitives)
+
+
 def _opened(value: Any) -> Any:
     """A parameter may be a user's own object, so only its type is asked."""
     is_jaxpr = type(value).__name__ in ("Jaxpr", "ClosedJaxpr")
@@ -91,14 +102,17 @@ def _each(value: Any) -> tuple[Any, ...]:
 
 
 def _read(
-    jaxpr: Any, program: Program, makers: dict[Any, str], in_loop: bool, seen: set[Any]
-) -> None:
-    seen.add((jaxpr, in_loop))
+    jaxpr: Any, program: Program, makers: dict[Any, str], in_loop: bool, seen: dict[Any, Counts]
+) -> Counts:
+    counts = seen[jaxpr, in_loop] = collections.Counter()
     for eqn in jaxpr.eqns:
         name = eqn.primitive.name
-        if len(eqn.invars) == 1 and getattr(aval := eqn.invars[0].aval, "ndim", 0) >= 2:
-            ranks = tuple(getattr(result.aval, "ndim", 0) for result in eqn.outvars)
-            program.uses[aval.shape, aval.dtype].add(Use(name, ranks, in_loop))
+        if eqn.invars and getattr(aval := eqn.invars[0].aval, "ndim", 0) >= 2:
+            if aval.shape[-1] == aval.shape[-2]:
+                counts[name, aval.size, aval.shape[-1], aval.dtype] += 1
+            if len(eqn.invars) == 1:
+                ranks = tuple(getattr(result.aval, "ndim", 0) for result in eqn.outvars)
+                program.uses[aval.shape, aval.dtype].add(Use(name, ranks, in_loop))
         program.stated_before.setdefault(id(eqn), len(program.shardings))
         program.shardings.update(dict.fromkeys(_shardings(eqn)))
         for operand in eqn.invars if name == "shard_map" else ():
@@ -106,12 +120,15 @@ def _read(
         makers.update(_makers_of_results(eqn, makers))
 
         is_inside = in_loop or name in _LOOPS
-        for body in (_opened(each) for value in eqn.params.values() for each in _each(value)):
-            if body is not None and (body, is_inside) not in seen:
+        bodies = (_opened(each) for value in eqn.params.values() for each in _each(value))
+        for body in (each for each in bodies if each is not None):
+            if (body, is_inside) not in seen:
                 passed = zip(
                     body.invars[::-1], eqn.invars[::-1] if name in _INLINED else (), strict=False
                 )
                 _read(body, program, {var: _maker(x, makers) for var, x in passed}, is_inside, seen)
+            counts.update(seen[body, is_inside])
+    return counts
 
 
 def _maker(atom: Any, makers: dict[Any, str]) -> str:

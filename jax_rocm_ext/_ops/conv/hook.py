@@ -71,7 +71,7 @@ def _attempt(
     precision: Any = None,
     preferred_element_type: Any = None,
     out_sharding: Any = None,
-) -> ir.Value | None:
+) -> takeover.Results:
     avals: list[Any] = [*ctx.avals_in, *ctx.avals_out]
     if avals[0].dtype != avals[1].dtype:
         takeover.decline("the operands differ in type")
@@ -88,7 +88,7 @@ def _attempt(
         if aborts_library(platform, avals[2].dtype):
             spread = functools.partial(_after_spreading, equation, padding, precision, avals[2])
             with switch.operations(frozenset({"conv"})):  # so that it comes back here
-                return mlir.lower_fun(spread, multiple_results=False)(ctx, lhs, rhs)[0]
+                return mlir.lower_fun(spread, multiple_results=False)(ctx, lhs, rhs)
         takeover.decline("strides and both dilations at once make none of our convolutions")
         return None
     if reading.instances > 1 and any(any(aval.sharding.spec) for aval in avals):
@@ -114,7 +114,7 @@ def _attempt(
     if not (route.is_native or is_tuned or call.aborts_library):
         return None
     convolve = functools.partial(_convolve, call, reading, axes)
-    return mlir.lower_fun(convolve, multiple_results=False)(ctx, lhs, rhs)[0]
+    return mlir.lower_fun(convolve, multiple_results=False)(ctx, lhs, rhs)
 
 
 def _after_spreading(

@@ -17,7 +17,7 @@ def _label(_: Any, call: Any) -> str:
 OPERATION = Operation(
     name="conv",
     primitives={"jax_rocm_ext_conv": _label, "conv_general_dilated": _label},
-    hook=Hook(("conv",), "lowering", _own("hook:install"), _own("hook:STOCK_ROUTES")),
+    hooks=(Hook(("conv",), "lowering", _own("hook:install"), _own("hook:STOCK_ROUTES")),),
     routes=_own("routes:ROUTES"),
     classes=_own("routes:CLASSES"),
     samples=_own("samples:SAMPLES"),

@@ -17,10 +17,10 @@ from jax.interpreters import ad, mlir
 
 from jax_rocm_ext._core import compat, matrix_primitive
 from jax_rocm_ext._core.matrix_primitive import Form, like_last_operand
+from jax_rocm_ext._core.products import inner, matmul
 from jax_rocm_ext._core.routing import Implementation
 from jax_rocm_ext._ops.det import cofactors, floats, polynomials, repairs
 from jax_rocm_ext._ops.det.primitive import factor
-from jax_rocm_ext._ops.det.products import inner, matmul
 
 # How far the terms of a derivative may exceed it: this times n for each direction, up to a limit.
 _CANCELLATION = 8

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jax_rocm_ext._core.products import matmul
 from jax_rocm_ext._ops.det import balance, floats, polynomials
 from jax_rocm_ext._ops.det.call import Call, Output
 from jax_rocm_ext._ops.det.polynomials import index
-from jax_rocm_ext._ops.det.products import matmul
 
 Factor = Callable[[Array, tuple[Output, ...]], list[Array]]
 Form = Callable[[Call, Array], list[Array]]

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 from jax import Array
 from jax.interpreters import ad
 
+from jax_rocm_ext._core.products import inner, matmul
 from jax_rocm_ext._core.routing import Implementation
 from jax_rocm_ext._ops.det.call import MATRIX_OUTPUTS, Output
 from jax_rocm_ext._ops.det.cofactor_derivatives import derivative
 from jax_rocm_ext._ops.det.primitive import factor, factor_p
-from jax_rocm_ext._ops.det.products import inner, matmul
 
 
 def _jvp(

@@ -21,7 +21,7 @@ OPERATION = Operation(
         "jax_rocm_ext_det": _label,
         "jax_rocm_ext_cofactor_derivative": lambda *_: "derivative of cofactors",
     },
-    hook=Hook(("slogdet", "det", "inv"), "trace", _own("hook:install")),
+    hooks=(Hook(("slogdet", "det", "inv"), "trace", _own("hook:install")),),
     routes=_own("routes:ROUTES"),
     classes=_own("routes:CLASSES"),
     samples=_own("samples:SAMPLES"),

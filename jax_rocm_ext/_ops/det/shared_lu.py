@@ -1,8 +1,13 @@
 """Results from JAX's own LU of the matrices as they are, which XLA computes once for all calls."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.interpreters import mlir
 
+from jax_rocm_ext._core import switch
+from jax_rocm_ext._core.compat import Primitive
 from jax_rocm_ext._ops.det import closed_forms, floats, native
 from jax_rocm_ext._ops.det.call import Call
 
@@ -11,10 +16,23 @@ _MAX_ROW_SPREAD = 8
 # A pivot of so few roundoffs of a row's norm may be what is left of two equal rows.
 _NOISE = 8
 
+# `lax.linalg.lu` as the program's own calls of it are lowered, which depends on `enable`.
+_program_lu_p = Primitive("jax_rocm_ext_program_lu")
+_program_lu_p.multiple_results = True
+_program_lu_p.def_effectful_abstract_eval(lax.linalg.lu_p.abstract_eval)
+
+
+def _lower_as_in_program(ctx: mlir.LoweringRuleContext, a: mlir.ir.Value) -> Any:
+    with switch.operations(switch.suspended.get()):
+        return mlir.lower_fun(lax.linalg.lu)(ctx, a)
+
+
+mlir.register_lowering(_program_lu_p, _lower_as_in_program, cacheable=False)
+
 
 def factor(call: Call, a: Array) -> list[Array]:
     """The kernel takes over for a matrix that needs scaling, or may be singular."""
-    lu, swaps, order = lax.linalg.lu(a)
+    lu, swaps, order = _program_lu_p.bind(a)
     diagonal = jnp.diagonal(lu, axis1=-2, axis2=-1)
 
     def from_lu() -> list[Array]:

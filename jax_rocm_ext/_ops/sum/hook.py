@@ -29,7 +29,7 @@ def _attempt(
     axes: tuple[int, ...],
     out_sharding: Any = None,
     reduction_order: Any = None,
-) -> ir.Value | None:
+) -> takeover.Results:
     aval: Any = ctx.avals_in[0]
     if reduction_order is not None:
         takeover.decline("a sum in a given order belongs to XLA")
@@ -47,7 +47,7 @@ def _attempt(
     total = functools.partial(
         primitive.sum_p.bind, axes=axes, dtype=aval.dtype, weak_type=False, implementation=None
     )
-    return mlir.lower_fun(total, multiple_results=False)(ctx, a)[0]
+    return mlir.lower_fun(total, multiple_results=False)(ctx, a)
 
 
 def _before_widening(a: ir.Value, total: np.dtype) -> tuple[ir.Value, np.dtype]:

@@ -16,7 +16,7 @@ def _label(params: Mapping[str, Any], _: Any) -> str:
 OPERATION = Operation(
     name="sum",
     primitives={"jax_rocm_ext_sum": _label, "reduce_sum": _label},
-    hook=Hook(("sum",), "lowering", _own("hook:install")),
+    hooks=(Hook(("sum",), "lowering", _own("hook:install")),),
     routes=_own("routes:ROUTES"),
     classes=_own("routes:CLASSES"),
     samples=_own("samples:SAMPLES"),

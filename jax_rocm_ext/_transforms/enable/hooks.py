@@ -9,7 +9,7 @@ from jax_rocm_ext._core import fallback
 from jax_rocm_ext._core.compat import patches
 from jax_rocm_ext._ops import operations
 
-HOOKS = {name: each.hook for each in operations() if each.hook for name in each.hook.names}
+HOOKS = {name: hook for each in operations() for hook in each.hooks for name in hook.names}
 
 _lock = threading.RLock()
 _users: collections.Counter[str] = collections.Counter()

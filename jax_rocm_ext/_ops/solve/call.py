@@ -1,0 +1,57 @@
+"""One factorisation or solve, as the routes see it."""
+
+import dataclasses
+import math
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from jax.interpreters import mlir
+
+from jax_rocm_ext._core import compat
+
+Task = Literal["lu", "cholesky", "solve", "substitute"]
+
+# What a Cholesky factorisation takes for the matrix: a triangle, or the mean of the two.
+Reads = Literal["lower", "upper", "both"]
+
+Factors = Literal[
+    "lower", "upper", "unit_lower", "unit_upper", "cholesky_lower", "cholesky_upper", "lu"
+]
+
+
+class System(NamedTuple):
+    """Equations whose matrix is given by its factors."""
+
+    factors: Factors
+    transposed: bool = False
+    conjugated: bool = False
+    by_rows: bool = False  # the right-hand sides and the solutions are rows, not columns
+
+
+def triangular(lower: bool, unit: bool = False) -> Factors:
+    if unit:
+        return "unit_lower" if lower else "unit_upper"
+    return "lower" if lower else "upper"
+
+
+@dataclasses.dataclass(frozen=True)
+class Call:
+    platform: str
+    task: Task
+    shape: tuple[int, ...]  # of the matrices; may be symbolic when exporting
+    dtype: np.dtype
+    export: bool
+    devices: int  # over which the batch may be divided
+
+    @classmethod
+    def of(cls, task: Task, platform: str, ctx: mlir.LoweringRuleContext) -> "Call":
+        a: Any = ctx.avals_in[0]
+        return cls(platform, task, a.shape, a.dtype, compat.is_export(ctx), compat.partitions(ctx))
+
+    @property
+    def n(self) -> int:
+        return self.shape[-1]
+
+    @property
+    def batch(self) -> int:
+        return math.prod(self.shape[:-2])

@@ -1,0 +1,98 @@
+"""Takes over JAX's three primitives while they are lowered, and `jnp.linalg.solve` in its `jit`."""
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax.interpreters import mlir
+from jax.interpreters.mlir import ir
+
+from jax_rocm_ext._core import compat, lowering, routing, switch, takeover
+from jax_rocm_ext._core.compat import patches
+from jax_rocm_ext._core.takeover import Results
+from jax_rocm_ext._ops.solve import api, arguments, native
+from jax_rocm_ext._ops.solve.call import Call, System, Task, triangular
+from jax_rocm_ext._ops.solve.routes import MAX_DEFAULT_ORDER, ROUTES
+
+_TYPES = tuple(map(np.dtype, ("f4", "f8", "c8", "c16")))
+
+Context = mlir.LoweringRuleContext
+
+
+def install(name: str) -> contextlib.AbstractContextManager[None]:
+    if name == "solve":
+        return patches.body(name, _trace_solve)
+    attempts: dict[str, Callable[..., Results]] = {
+        "lu": _lu,
+        "cholesky": _cholesky,
+        "triangular_solve": _triangular_solve,
+    }
+    return takeover.hook(name, f"linalg.{name}_p", attempts[name])
+
+
+def _lu(platform: str, ctx: Context, a: ir.Value) -> Results:
+    return _attempt("lu", platform, ctx, a)
+
+
+def _cholesky(platform: str, ctx: Context, a: ir.Value) -> Results:
+    return _attempt("cholesky", platform, ctx, a, reads="lower", upper=False)
+
+
+def _triangular_solve(
+    platform: str,
+    ctx: Context,
+    a: ir.Value,
+    b: ir.Value,
+    *,
+    left_side: bool,
+    lower: bool,
+    transpose_a: bool,
+    conjugate_a: bool,
+    unit_diagonal: bool,
+) -> Results:
+    by_rows = not left_side  # X A = B is the transpose of A^T X^T = B^T
+    factors = triangular(lower, unit_diagonal)
+    system = System(factors, bool(transpose_a) != by_rows, bool(conjugate_a), by_rows)
+    return _attempt("substitute", platform, ctx, a, b, system=system)
+
+
+def _attempt(
+    task: Task, platform: str, ctx: Context, *operands: ir.Value, **params: Any
+) -> Results:
+    call = Call.of(task, platform, ctx)
+    avals: list[Any] = list(ctx.avals_in)
+    if any(aval.dtype != call.dtype for aval in avals) or call.dtype not in _TYPES:
+        takeover.decline(f"no kernel factors in {call.dtype}")
+    elif call.shape[-2] != call.n:
+        takeover.decline("the matrix is not square")
+    elif any(any(compat.entries(aval.sharding.spec)[-2:]) for aval in avals):
+        takeover.decline("an axis of the matrices or of the right-hand sides is sharded")
+    elif routing.choose(ROUTES, call, platform, None).is_native:
+        form = functools.partial(getattr(native, task), call, **params)
+        return lowering.inline(ctx, form, *operands)
+    return None
+
+
+def _trace_solve(stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    try:
+        given = inspect.signature(stock).bind(*args, **kwargs).arguments
+    except TypeError:
+        given = {}
+    if "solve" not in switch.operations.value or not _is_ours(**given):
+        return stock(*args, **kwargs)
+    return inspect.unwrap(api.solve)(**given)
+
+
+def _is_ours(a: Any = None, b: Any = None, **unknown: Any) -> bool:
+    """JAX computes all other calls, or has the error for them."""
+    if unknown or not (arguments.is_number(a) and arguments.is_number(b)):
+        return False
+    if arguments.obstacle(a, b, is_vector=b.ndim == 1) or arguments.is_weak(a, b):
+        return False
+    is_narrow = any(jnp.issubdtype(x.dtype, jnp.inexact) and x.dtype.itemsize < 4 for x in (a, b))
+    # The LU of a larger one stays in sight, where others can share it.
+    return not is_narrow and isinstance(a.shape[-1], int) and a.shape[-1] <= MAX_DEFAULT_ORDER

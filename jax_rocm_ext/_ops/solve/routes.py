@@ -1,0 +1,57 @@
+"""The routes of the factorisations and solves. The first row that matches a call serves it."""
+
+from typing import Any
+
+from jax import Array
+
+from jax_rocm_ext._core import backends, routing
+from jax_rocm_ext._core.routing import Route, ShapeClass
+from jax_rocm_ext._ops.solve import plain
+from jax_rocm_ext._ops.solve.call import Call
+
+MAX_CPU_ORDER = 1 << 15
+MAX_GPU_ORDER = 64
+
+# Beyond, LAPACK's products are as fast as ours, and it spreads one matrix over all cores.
+MAX_DEFAULT_ORDER = 256
+
+
+def _stock(call: Call, *operands: Array, **params: Any) -> list[Array]:
+    return getattr(plain, call.task)(*operands, **params)
+
+
+def _fits_kernel(call: Call) -> bool:
+    return call.n <= (MAX_CPU_ORDER if backends.routes_as_cpu(call.platform) else MAX_GPU_ORDER)
+
+
+CLASSES: tuple[ShapeClass[Call], ...] = (
+    ShapeClass("solve/n1-8", "A solve or its factors, n up to 8", lambda call: call.n <= 8),
+    ShapeClass("solve/n9-32", "The same, n up to 32", lambda call: call.n <= 32),
+    ShapeClass("solve/n33-up", "The same, larger", lambda call: True),
+)
+
+ROUTES: tuple[Route[Call], ...] = (
+    routing.under_export(_stock),
+    Route(
+        "large",
+        f"n over {MAX_DEFAULT_ORDER}",
+        "LAPACK or the vendor's library is as fast on so large a matrix",
+        lambda call: call.n > MAX_DEFAULT_ORDER,
+        _stock,
+        preferred=True,
+    ),
+    Route(
+        "kernel",
+        f"n up to {MAX_CPU_ORDER:,} on a CPU, and {MAX_GPU_ORDER} on a GPU",
+        "one pass over memory, and no call for each matrix",
+        _fits_kernel,
+        classes=CLASSES,
+    ),
+    Route(
+        "library",
+        "Otherwise",
+        "the matrix is too large for this device's kernels",
+        lambda call: True,
+        _stock,
+    ),
+)
