@@ -8,6 +8,7 @@
 #include "array.h"
 #include "plan/conv.h"
 #include "plan/det.h"
+#include "plan/solve.h"
 #include "plan/sum.h"
 #include "random.h"
 
@@ -20,12 +21,13 @@ class Device {
 
   virtual std::string settings() const = 0;
 
-  // Each returns a buffer of the array's exact size, which may be aligned only to its element.
+  // Each returns a buffer of the array's exact size, which may have only the array's alignment.
   virtual const void* operand(const Array& array) = 0;
   virtual void* result(Array& array) = 0;
 
   // Each fills the arrays given to `result`, and throws a Failure if the kernel misbehaves.
   virtual void run(DetProblem problem) = 0;
+  virtual void run(SolveProblem problem) = 0;
   virtual void run(SumProblem problem) = 0;
   virtual void run(ConvProblem problem) = 0;
 };

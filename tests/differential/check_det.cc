@@ -1,10 +1,10 @@
 // A batch repeats a few matrices in random order. The first copy of each is compared with the
 // oracle. The others must equal it, since no matrix may affect another.
 #include <algorithm>
-#include <cstring>
 
 #include "case.h"
 #include "det_oracle.h"
+#include "stack.h"
 
 namespace jrx::differential {
 namespace {
@@ -12,58 +12,6 @@ namespace {
 enum Output { kSign, kLogabsdet, kDet, kInverse, kOutputs };
 
 constexpr const char* kOutputNames[] = {"sign", "logabsdet", "det", "inverse"};
-
-// An array with one item for each matrix.
-class Stack : public FloatArray {
- public:
-  Stack(const Floats& format, int64_t batch, int elements, int parts)
-      : FloatArray(format, batch * elements, parts), elements_(elements), parts_(parts) {}
-
-  ExactComplex at(int64_t item, int element = 0) const {
-    const int64_t index = (item * elements_ + element) * parts_;
-    return {(*this)[index], parts_ == 2 ? (*this)[index + 1] : 0};
-  }
-
-  void store(int64_t item, const Matrix& matrix) {
-    for (int element = 0; element < elements_; ++element) {
-      const ExactComplex entry = matrix(element / matrix.n, element % matrix.n);
-      set((item * elements_ + element) * parts_, entry.real());
-      if (parts_ == 2) set((item * elements_ + element) * parts_ + 1, entry.imag());
-    }
-  }
-
-  void copy(int64_t from, int64_t to) {
-    std::memcpy(&bytes[to * item_bytes()], &bytes[from * item_bytes()], item_bytes());
-  }
-
-  // From [group, width, element] to [group, element, width].
-  void interleave(int64_t width) {
-    if (width == 1) return;
-    const auto items = bytes;
-    const size_t size = item_bytes() / elements_;
-    for (size_t from = 0; from < items.size() / size; ++from) {
-      const size_t item = from / elements_, element = from % elements_;
-      const size_t to = (item / width * elements_ + element) * width + item % width;
-      std::memcpy(&bytes[to * size], &items[from * size], size);
-    }
-  }
-
-  // Any two NaNs are equal, and so are both zeros.
-  bool are_equal(int64_t item, int64_t other) const {
-    if (!std::memcmp(&bytes[item * item_bytes()], &bytes[other * item_bytes()], item_bytes())) {
-      return true;
-    }
-    for (int reals = elements_ * parts_, i = 0; i < reals; ++i) {
-      if (!format().agrees((*this)[item * reals + i], (*this)[other * reals + i], 0)) return false;
-    }
-    return true;
-  }
-
- private:
-  size_t item_bytes() const { return size_t(elements_) * parts_ * format().bytes; }
-
-  int elements_, parts_;
-};
 
 DetProblem draw_problem(Case& trial) {
   Random& random = trial.random;
@@ -173,7 +121,7 @@ class Batch {
         matrices_.copy(samples_[choice].first, item);
       } else {
         samples_.push_back({draw_matrix(random, format_, parts_ == 2, problem_.n, plain), item});
-        matrices_.store(item, samples_.back().matrix);
+        matrices_.store(item, problem_.n, samples_.back().matrix);
       }
     }
   }

@@ -17,7 +17,8 @@ struct Family {
   void (*check)(Case&);
 };
 
-constexpr Family kFamilies[] = {{"det", check_det}, {"sum", check_sum}, {"conv", check_conv}};
+constexpr Family kFamilies[] = {
+    {"det", check_det}, {"solve", check_solve}, {"sum", check_sum}, {"conv", check_conv}};
 
 // Fewer cases may miss a kernel by chance.
 constexpr int kCasesToReachAll = 200;

@@ -182,7 +182,7 @@ class Builder {
     }
   }
 
-  // Microkernels the last row only this share of its difference from the first.
+  // Leaves the last row only this share of its difference from the first.
   void blend_last_row(Exact share) {
     for (int j = 0; j < n_; ++j) {
       a_.unscaled(n_ - 1, j) = a_.unscaled(n_ - 1, j) * share + a_.unscaled(0, j) * (1 - share);
