@@ -321,25 +321,28 @@ int64_t substitution_jobs(const SolveProblem& problem, const Limits& limits) {
   return divide_up(turns, std::clamp<int64_t>(turns_each, 1, kMostTurns));
 }
 
-// Two rows a thread as far as DPP reaches, which is 16 lanes, and at most 128 registers.
-template <class E, int n, int kDown = std::min(n / 2, 16),
+// Two rows a thread, as far as so many lanes allow, and at most 128 registers.
+template <class E, int n, int kDepth, int kMostDown, int kDown = std::min(n / 2, kMostDown),
           int kAcross = std::max<int>(n * n * sizeof(E) / kDown / 512, 1)>
-using TileOfOrder = Tile<E, kDown, kAcross, n / kDown, n / kAcross / kPerVector<E>>;
+using TileOfOrder = Tile<E, kDown, kAcross, n / kDown, n / kAcross / kDepth, kDepth>;
 
 template <class E, int n = 2 * kMaxSolveRegisterOrder>
 Status launch_first_fit(const SolveProblem& problem, const Limits& limits, void* stream) {
   if constexpr (n < kMaxGpuSolveOrder) {
     if (problem.n > n) return launch_first_fit<E, 2 * n>(problem, limits, stream);
   }
-  using T = TileOfOrder<E, n>;
+  using T = TileOfOrder<E, n, kPerVector<E>, 16>;  // as far as DPP reaches
+  // In double precision, a panel of 16 bytes has too few multiply-adds to pay for its exchanges.
+  constexpr bool kIsDeep = sizeof(RealOf<E>) == 8 && n >= 16;
+  using Factored = std::conditional_t<kIsDeep, TileOfOrder<E, n, 2 * kPerVector<E>, 32>, T>;
   switch (problem.task) {
     case SolveTask::kCholesky:
-      return launch_jobs<CholeskyJob<T>>(problem, 1, limits, stream);
+      return launch_jobs<CholeskyJob<Factored>>(problem, 1, limits, stream);
     case SolveTask::kSubstitute:
       return launch_jobs<SubstitutionJob<T>>(problem, substitution_jobs<T>(problem, limits), limits,
                                              stream);
     default:
-      return launch_jobs<LuJob<T>>(problem, 1, limits, stream);
+      return launch_jobs<LuJob<Factored>>(problem, 1, limits, stream);
   }
 }
 
