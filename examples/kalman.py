@@ -50,7 +50,7 @@ def log_likelihood(linalg, log_noise, sensor, readings):
         mean, covariance = prediction
         surprise, seen = reading - sensor @ mean, sensor @ covariance
         factor, _ = linalg.cho_factor(seen @ sensor.T + error_variance * jnp.eye(3), lower=True)
-        # Whitened, the surprise has unit covariance, and so `gain` is its covariance with the state.
+        # Whitened, the surprise has unit covariance, so `gain` is its covariance with the state.
         whitened = linalg.solve_triangular(factor, jnp.column_stack([surprise, seen]), lower=True)
         surprise, gain = whitened[:, 0], whitened[:, 1:].T
         log_density = (

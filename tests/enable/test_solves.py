@@ -54,7 +54,9 @@ def test_every_parameter_of_the_primitives():
 
     a, h = (make(2, 4, 4, dtype="complex128") for make in (general, definite))
     halves = [only_triangle(h, lower) for lower in (False, True)]
-    _check(program, a, halves, sides(2, 4, 3, dtype=a.dtype), tasks={"lu", "cholesky", "substitute"})
+    _check(
+        program, a, halves, sides(2, 4, 3, dtype=a.dtype), tasks={"lu", "cholesky", "substitute"}
+    )
 
 
 def test_what_jax_builds_on_them():
@@ -240,7 +242,7 @@ def test_export_with_symbolic_shapes():
 
 @pytest.mark.parametrize("function", [solve, jrx.solve], ids=["enabled", "direct"])
 def test_folx_applies_its_rule_for_solve(library, caplog, function):
-    """With A = M + diag(x), the second derivative of y = A^-1 b by x_i is 2 A^-1 e_i A^-1_ii y_i."""
+    """With A = M + diag(x), y = A^-1 b has the second derivative 2 A^-1 e_i A^-1_ii y_i by x_i."""
     m, b, x = general(4, 4), sides(4), sides(4, seed=1) / 8
     laplacian = library("folx").forward_laplacian(lambda x: function(m + jnp.diag(x), b))
     with jrx.enabled():

@@ -23,7 +23,7 @@ _LOWERED = {"sum", "conv", *_TARGETS}
 
 
 def _enabled_now():
-    """Stock's `inv` has a `solve` in it, and that an LU, so it is a name's own target that tells."""
+    """Stock's `inv` has a `solve` in it, and that an LU, so only a name's own target tells."""
     return {
         name
         for name, (function, operands, family) in STOCK.items()

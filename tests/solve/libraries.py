@@ -90,4 +90,6 @@ def _solve(a, b):
 
 
 # SciPy's, which compute in the operands' own type, with batches that broadcast.
-LAPACK = Library(_solve, _cholesky, _solve_triangular, _cho_factor, _cho_solve, _lu_factor, _lu_solve)
+LAPACK = Library(
+    _solve, _cholesky, _solve_triangular, _cho_factor, _cho_solve, _lu_factor, _lu_solve
+)

@@ -16,7 +16,7 @@ def lowered(function, *operands, platform=None):
 
 
 def calls_in(program):
-    """The number of calls of each of our targets, and of each of LAPACK's as "stock lu" and so on."""
+    """Counts the calls of each of our targets, and those of LAPACK's as "stock lu" and so on."""
     text = program if isinstance(program, str) else program.as_text()
     targets = " ".join(re.findall(r'(?:custom_call @|custom_call_target=")(\w+)', text))
     stock = (f"stock {_TASKS[name]}" for name in re.findall("|".join(_TASKS), targets))

@@ -24,7 +24,13 @@ _ORDERS = {
 _SAMPLES = {("float32", 3), ("complex128", 9)}
 
 # The arguments `trans`, `lower` and `unit_diagonal` of the triangular solves.
-TRIANGLES = [(0, False, False), (2, False, False), (0, True, True), (1, True, False), (2, False, True)]
+TRIANGLES = [
+    (0, False, False),
+    (2, False, False),
+    (0, True, True),
+    (1, True, False),
+    (2, False, True),
+]
 
 
 def _is_worth_compiling(route, dtype, n):

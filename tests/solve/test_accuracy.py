@@ -112,7 +112,9 @@ def _unimodular(rng, dtype, n, count):
     first, last = np.sort(rng.integers(0, n, (2, count, n, 1)), axis=0)
     runs = matrices.shuffled(rng, (first <= np.arange(n)) & (np.arange(n) <= last))
     units = [1, -1, 1j, -1j] if matrices.is_complex(dtype) else [1, -1]
-    return (rng.choice(units, (count, n, 1)) * runs * rng.choice(units, (count, 1, n))).astype(dtype)
+    return (rng.choice(units, (count, n, 1)) * runs * rng.choice(units, (count, 1, n))).astype(
+        dtype
+    )
 
 
 def _factors(route, a):

@@ -88,7 +88,9 @@ def _finite_part(results):
     return {name: (np.isfinite(x), np.where(np.isfinite(x), x, 0)) for name, x in results.items()}
 
 
-@pytest.mark.only_routes.with_args(lambda route, dtype, n: route.implementation == "native" or n == 3)
+@pytest.mark.only_routes.with_args(
+    lambda route, dtype, n: route.implementation == "native" or n == 3
+)
 @pytest.mark.parametrize(("dtype", "n"), _BESIDE_STOCK)
 def test_results_are_stocks(route, dtype, n):
     ours, stock = results_of(route, _spoilt(dtype, n)), _of_stock(dtype, n)

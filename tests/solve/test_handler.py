@@ -1,4 +1,4 @@
-"""The FFI targets called directly. They must answer a bad call with an error, never with a crash."""
+"""The FFI targets called directly. A bad call must get an error, and never crash."""
 
 import numpy as np
 import pytest

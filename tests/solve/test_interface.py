@@ -44,7 +44,9 @@ def _of(library, call, *operands):
 @pytest.mark.parametrize("name", Library._fields)
 def test_parameters_are_the_twins_and_implementation(name):
     def parameters(function):
-        return [(x.name, x.kind, x.default) for x in inspect.signature(function).parameters.values()]
+        return [
+            (x.name, x.kind, x.default) for x in inspect.signature(function).parameters.values()
+        ]
 
     own = ("implementation", inspect.Parameter.KEYWORD_ONLY, None)
     assert parameters(getattr(jrx, name)) == [*parameters(getattr(STOCK, name)), own]

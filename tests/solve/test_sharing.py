@@ -80,5 +80,7 @@ def test_so_do_those_that_are_left_to_the_library():
 
 @pytest.mark.no_kernel
 def test_the_smallest_matrices_are_factored_again_rather_than_stored():
-    program = compiled(lambda a, b: jrx.solve(a, jrx.solve(a, b)), struct(999, 3, 3), struct(999, 3, 1))
+    program = compiled(
+        lambda a, b: jrx.solve(a, jrx.solve(a, b)), struct(999, 3, 3), struct(999, 3, 1)
+    )
     assert calls_in(program) == {"solve": 2}

@@ -130,7 +130,7 @@ class LaneSolves {
 
   // Applies the exchanges of the first `used` lanes to the right-hand sides.
   __attribute__((noinline)) static void exchange_sides(LaneMatrix<E> a, const int32_t* exchanges,
-                                                 int used, bool in_reverse) {
+                                                       int used, bool in_reverse) {
     V sources[kMaxLaneOrder];
     for (int lane = 0; lane < kLanes<E>; ++lane) {
       const int32_t* const own = exchanges + smaller(lane, used - 1) * a.n;

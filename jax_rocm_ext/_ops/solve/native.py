@@ -56,6 +56,8 @@ def _is_one_pass(call: Call, b: Array) -> bool:
 
 def substitute(call: Call, a: Array, *others: Array, system: System) -> list[Array]:
     *pivots, b = others
+    if pivots:
+        a, pivots = _with_whole_batch(pivots[0], a), [_with_whole_batch(a, pivots[0])]
     b = _with_whole_batch(a, b)
     if a.shape[:-2] != b.shape[:-2]:
         rows = b if system.by_rows else b.mT
