@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.interpreters import ad
 
+from jax_rocm_ext._core import compat
 from jax_rocm_ext._core.products import matmul
 from jax_rocm_ext._core.routing import Implementation
 from jax_rocm_ext._ops.solve import plain, primitives
@@ -121,11 +122,14 @@ def _solve_jvp(
     """The factors are constants of an implicit function, so no order differentiates them."""
 
     def implicit(a: Array, b: Array) -> Array:
-        solve = _solver(lax.stop_gradient(a), implementation)
         (x,) = primitives.SOLUTIONS.result_types(jax.typeof(a), jax.typeof(b), outputs=("x",))
+        a, b = _placed_beside(a, x), _placed_beside(b, x)
+        solve = _solver(lax.stop_gradient(a), implementation)
         return lax.custom_linear_solve(
             functools.partial(matmul, a),
-            _placed(jnp.broadcast_to(b, x.shape), x),
+            jnp.broadcast_to(
+                b, x.shape, out_sharding=None if x.sharding.mesh.empty else x.sharding
+            ),
             solve=lambda _, y: solve(y, system=System("lu")),
             transpose_solve=lambda _, y: solve(y, system=System("lu", transposed=True)),
         )
@@ -168,12 +172,20 @@ def _cotangent_of(b: Any, solve: Callable[[Array], Array], cotangent: Any) -> An
         return ad.Zero(b.aval)
     x = solve(cotangent)
     shared = tuple(axis for axis in range(x.ndim - 2) if b.aval.shape[axis] != x.shape[axis])
-    return _placed(x.sum(shared, keepdims=True) if shared else x, b.aval)
+    return _placed(x.sum(shared, keepdims=True) if shared else x, b.aval.sharding)
 
 
-def _placed(x: Array, aval: Any) -> Array:
-    """With the sharding that a type has over explicit axes."""
-    own, wanted = jax.typeof(x).sharding, aval.sharding
+def _placed_beside(operand: Array, solutions: Any) -> Array:
+    """Sharded as the solutions are, along the batch axes that it has."""
+    spec = solutions.sharding.spec
+    axes = zip(operand.shape, compat.entries(spec), strict=True)
+    own = spec.update(partitions=[None if size == 1 else axis for size, axis in axes])
+    return _placed(operand, solutions.sharding.update(spec=own))
+
+
+def _placed(x: Array, wanted: Any) -> Array:
+    """With that sharding over explicit axes."""
+    own = jax.typeof(x).sharding
     if own.spec == wanted.spec:
         return x
     return jax.sharding.reshard(x, own.update(spec=wanted.spec) if wanted.mesh.empty else wanted)

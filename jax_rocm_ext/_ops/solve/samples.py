@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 import jax_rocm_ext as jrx
-from jax_rocm_ext._core.harness.samples import Sample
+from jax_rocm_ext._core.harness.samples import Sample, Shape
 
 
 def _definite(a: Array) -> Array:
@@ -14,18 +14,22 @@ def _definite(a: Array) -> Array:
     return a + 3 * n * jnp.eye(n, dtype=a.dtype)
 
 
-def _by_lu(implementation: Any, a: Array, b: Array) -> Array:
+def _solve(implementation: Any, a: Array, b: Array) -> Array:
     return jrx.solve(_definite(a), b, implementation=implementation)
 
 
-def _by_cholesky(implementation: Any, a: Array, b: Array) -> Array:
-    factor = jrx.cho_factor(_definite(a), lower=True, implementation=implementation)
-    return jrx.cho_solve(factor, b, implementation=implementation)
+def _cholesky(implementation: Any, a: Array) -> Array:
+    return jrx.cholesky(_definite(a), implementation=implementation)
 
 
-def _solves(*orders: int) -> list[Sample]:
-    shapes = [tuple(((1 << 18) // n**2, n, columns) for columns in (n, 1)) for n in orders]
-    return [Sample(*pair) for pair in zip((_by_lu, _by_cholesky), shapes, strict=True)]
+def _solves(of_solve: int, of_cholesky: int) -> list[Sample]:
+    def shape(n: int, columns: int) -> Shape:
+        return (1 << 18) // n**2, n, columns
+
+    return [
+        Sample(_solve, (shape(of_solve, of_solve), shape(of_solve, 1))),
+        Sample(_cholesky, (shape(of_cholesky, of_cholesky),)),
+    ]
 
 
 SAMPLES = {
