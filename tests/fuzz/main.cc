@@ -19,6 +19,7 @@ void print_tallies() {
                 tally.drawn, tally.accepted, tally.computed);
   };
   print("det", dets);
+  print("solve", solves);
   print("sum", sums);
   print("conv", convolutions);
 }
@@ -31,7 +32,7 @@ extern "C" int LLVMFuzzerInitialize(int*, char***) { return std::atexit(fuzz::pr
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace fuzz;
   Input input(data, size);
-  input.one_of({fuzz_conv, fuzz_conv, fuzz_sum, fuzz_det, fuzz_interleaved_det, fuzz_divider})(
-      input);
+  input.one_of({fuzz_conv, fuzz_conv, fuzz_sum, fuzz_det, fuzz_interleaved_det, fuzz_lu,
+                fuzz_cholesky, fuzz_solve, fuzz_substitute, fuzz_divider})(input);
   return 0;
 }

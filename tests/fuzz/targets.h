@@ -7,6 +7,10 @@ namespace fuzz {
 
 void fuzz_det(Input& input);
 void fuzz_interleaved_det(Input& input);
+void fuzz_lu(Input& input);
+void fuzz_cholesky(Input& input);
+void fuzz_solve(Input& input);
+void fuzz_substitute(Input& input);
 void fuzz_sum(Input& input);
 void fuzz_conv(Input& input);
 
@@ -15,6 +19,6 @@ struct Tally {
   int64_t drawn = 0, accepted = 0, computed = 0;
 };
 
-inline Tally dets, sums, convolutions;
+inline Tally dets, solves, sums, convolutions;
 
 }  // namespace fuzz
