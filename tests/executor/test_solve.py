@@ -223,9 +223,10 @@ def test_many_right_hand_sides(n, batch, count, by_rows):
 @pytest.mark.parametrize("n", [3, 6])
 @pytest.mark.parametrize("by_rows", [False, True])
 def test_one_matrix_with_many_sides_takes_many_blocks(n, by_rows):
-    a, b = dominant("float32", 1, n), gaussian("float32", 1, n, 1 << 20)
-    _, counters = run(lambda: substitute("lower", a, b, by_rows=by_rows), sampled_blocks=1)
+    a, b = dominant("float32", 1, n), gaussian("float32", 1, n, 1 << 13)
+    _, counters = run(lambda: check_substitution("lower", a, b, by_rows=by_rows))
     assert counters.launches == 1
+    assert counters.blocks >= 16
 
 
 @on_every_type
