@@ -113,14 +113,15 @@ def define(
     return primitive
 
 
+def with_leading_axis(x: Array, axis: int | None) -> Array:
+    """The axis of `vmap` first, with a size of one if `x` is not mapped."""
+    return x[None] if axis is None else jnp.moveaxis(x, axis, 0)
+
+
 def _batch(
     primitive: Primitive, operands: Sequence[Array], axes: Sequence[int | None], **params: Any
 ) -> tuple[list[Array], list[int]]:
-    moved = (
-        x[None] if axis is None else jnp.moveaxis(x, axis, 0)
-        for x, axis in zip(operands, axes, strict=True)
-    )
-    results = primitive.bind(*moved, **params)
+    results = primitive.bind(*map(with_leading_axis, operands, axes), **params)
     return results, [0] * len(results)
 
 

@@ -83,13 +83,28 @@ def test_nor_do_gradients(axis_type):
     def gradients(a, b):
         return _gradients(jrx.solve)(a, b), _gradients(by_factors)(a, b)
 
-    a, b, on = definite(8, 3, 3), sides(8, 3, 2), line(axis_type)
+    a, b, on = definite(16, 3, 3), sides(16, 3, 2), line(axis_type)
     program = compiled(gradients, *placed((a, b), on, P("x")))
     assert program.collectives == []
     assert set(program.kernels) == {a.size // 4}
     by_a, by_b = _right_gradients(a, b)
     of_upper = np.triu(by_a) + np.tril(by_a, -1).mT
     assert_close(program.run(), ((by_a, by_b), (by_a + of_upper, 2 * by_b)))
+
+
+@both_axis_types
+def test_nor_does_a_product_that_enable_unrolls(axis_type):
+    def square_of_factor(a):
+        factor = jnp.linalg.cholesky(a)
+        return jnp.matmul(factor, factor.mT, precision="highest")
+
+    a, on = definite(16, 3, 3), line(axis_type)
+    with jrx.enabled(), jax.set_mesh(on):
+        program = compiled(square_of_factor, placed(a, on, P("x")))
+        result = program.run()
+    assert program.collectives == []
+    _assert_placed([result], on, P("x"))
+    assert_close(result, a)
 
 
 @both_axis_types
@@ -121,7 +136,7 @@ def test_the_gradient_of_what_is_shared_is_one_all_reduce(axis_type, shared):
 
 @pytest.mark.parametrize("specs", [(P(), P("x")), (P("x"), P())], ids=["sides", "matrices"])
 def test_a_whole_batch_beside_a_sharded_one(specs):
-    a, b, on = general(8, 3, 3), sides(8, 3, 2), line(EXPLICIT)
+    a, b, on = general(16, 3, 3), sides(16, 3, 2), line(EXPLICIT)
     with jax.set_mesh(on):
         results = compiled(_gradients(jrx.solve), *map(placed, (a, b), (on, on), specs)).run()
     _assert_placed(results, on, *specs)
@@ -152,7 +167,7 @@ def test_shard_map_with_right_hand_sides_that_do_not_vary(implementation):
         in_specs=(P("x"), P()),
         out_specs=P("x"),
     )
-    a, b = general(8, 3, 3), sides(3, 2)
+    a, b = general(64, 3, 3), sides(3, 2)
     by_a, by_b = _right_gradients(a, b)
     assert_close(jax.jit(_gradients(solve))(a, b), (by_a, by_b.sum(0)))
 

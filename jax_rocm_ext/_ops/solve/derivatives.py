@@ -1,6 +1,7 @@
 """The derivative and transpose rules. A value and its derivatives share one factorisation."""
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,11 +11,11 @@ from jax import Array, lax
 from jax.interpreters import ad
 
 from jax_rocm_ext._core import compat
-from jax_rocm_ext._core.products import matmul
 from jax_rocm_ext._core.routing import Implementation
 from jax_rocm_ext._ops.solve import plain, primitives
 from jax_rocm_ext._ops.solve.call import Reads, System
 from jax_rocm_ext._ops.solve.plain import adjoint
+from jax_rocm_ext._ops.solve.products import matmul, product_p
 
 Results = tuple[list[Array], list[Any]]
 
@@ -124,12 +125,11 @@ def _solve_jvp(
     def implicit(a: Array, b: Array) -> Array:
         (x,) = primitives.SOLUTIONS.result_types(jax.typeof(a), jax.typeof(b), outputs=("x",))
         a, b = _placed_beside(a, x), _placed_beside(b, x)
+        b = jnp.broadcast_to(b, x.shape, out_sharding=None if x.sharding.mesh.empty else x.sharding)
         solve = _solver(lax.stop_gradient(a), implementation)
         return lax.custom_linear_solve(
             functools.partial(matmul, a),
-            jnp.broadcast_to(
-                b, x.shape, out_sharding=None if x.sharding.mesh.empty else x.sharding
-            ),
+            b,
             solve=lambda _, y: solve(y, system=System("lu")),
             transpose_solve=lambda _, y: solve(y, system=System("lu", transposed=True)),
         )
@@ -166,11 +166,23 @@ def _substitute_transpose(
     return [*(None for _ in factors), _cotangent_of(b, solve, cotangents[0])]
 
 
-def _cotangent_of(b: Any, solve: Callable[[Array], Array], cotangent: Any) -> Any:
-    """Summed over the axes along which the right-hand sides were shared."""
+def _product_jvp(primals: Sequence[Array], tangents: Sequence[Any], **_: Any) -> Results:
+    (a, b), (da, db) = primals, tangents
+    terms = [matmul(x, y) for x, y in ((da, b), (a, db)) if ad.Zero not in (type(x), type(y))]
+    return [matmul(a, b)], [functools.reduce(operator.add, terms)]
+
+
+def _product_transpose(cotangents: list[Any], a: Any, b: Any, **_: Any) -> list[Any]:
+    if ad.is_undefined_primal(a):
+        return [_cotangent_of(a, lambda y: matmul(y, b.mT), cotangents[0]), None]
+    return [None, _cotangent_of(b, functools.partial(matmul, a.mT), cotangents[0])]
+
+
+def _cotangent_of(b: Any, transpose: Callable[[Array], Array], cotangent: Any) -> Any:
+    """Summed over the axes along which the operand was shared."""
     if type(cotangent) is ad.Zero:
         return ad.Zero(b.aval)
-    x = solve(cotangent)
+    x = transpose(cotangent)
     shared = tuple(axis for axis in range(x.ndim - 2) if b.aval.shape[axis] != x.shape[axis])
     return _placed(x.sum(shared, keepdims=True) if shared else x, b.aval.sharding)
 
@@ -195,5 +207,7 @@ ad.primitive_jvps[primitives.lu_p] = _lu_jvp
 ad.primitive_jvps[primitives.cholesky_p] = _cholesky_jvp
 ad.primitive_jvps[primitives.solve_p] = _solve_jvp
 ad.primitive_jvps[primitives.substitute_p] = _substitute_jvp
+ad.primitive_jvps[product_p] = _product_jvp
+ad.primitive_transposes[product_p] = _product_transpose
 ad.primitive_transposes[primitives.solve_p] = _solve_transpose
 ad.primitive_transposes[primitives.substitute_p] = _substitute_transpose

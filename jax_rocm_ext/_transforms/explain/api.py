@@ -82,4 +82,4 @@ def _routes(traced: Any, platform: str | None) -> tuple[list[Row], str]:
     with journal.kept() as record:
         lowered = traced.lower(lowering_platforms=None if platform is None else (platform,))
     entries = program.live_entries(lowered.compiler_ir("stablehlo"), record)
-    return list(map(rows.of_entry, entries)), platform or record.platform or jax.default_backend()
+    return rows.of_entries(entries), platform or record.platform or jax.default_backend()

@@ -15,7 +15,12 @@ if TYPE_CHECKING:
 _LABELS = {name: label for each in operations() for name, label in each.primitives.items()}
 
 
-def of_entry(entry: Entry) -> Row:
+def of_entries(entries: Iterable[Entry]) -> list[Row]:
+    """A primitive without a label is a step within another's derivative, and has no kernel."""
+    return [_of_entry(entry) for entry in entries if entry.primitive.name in _LABELS]
+
+
+def _of_entry(entry: Entry) -> Row:
     shapes = tuple(aval.shape for aval in entry.operands)
     if entry.verdicts:
         verdict = entry.verdicts[0]
