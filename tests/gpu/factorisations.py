@@ -13,16 +13,19 @@ from typing import NamedTuple
 
 from code_objects import Kernel, installed_kernels
 from control_flow import Instruction, Loop, best_trip, count, loops, producers
-from scenario import DTYPES, Call, call_on_mock
+from scenario import DTYPES, SOLVES, Call, call_on_mock
 
 FACTORISATIONS = {
     *("det_registers", "det_tiles", "det_complete", "det_prepare", "det_right_sides", "det_finish"),
-    *("lu_columns", "solve_triangle", "subtract_products"),
+    *("lu_columns", "solve_triangle", "subtract_products", "solve_registers", "solve_tiles"),
 }
+ELIMINATIONS = {"det_tiles", "LuJob", "CholeskyJob"}  # as `job_of` names them
 
 _ORDERS = (*range(1, 131), 256, 257, 1024, 1025, 4096)
+# The first and the last of each kernel. Its threads and its LDS do not depend on the order.
+_SOLVE_ORDERS = (1, 2, 3, 4, 5, 8, 9, 16, 17, 32, 33, 64)
 
-_RECIPROCAL = r"v_(s_)?rcp_f(32|64)"  # one for each pivot
+_RECIPROCAL = r"v_(s_)?rcp_f(32|64)"
 _MULTIPLY_ADD = r"v_(pk_|dual_)?fma(c|ak|mk)?_f(32|64)"
 _INTEGER_MAXIMUM = r"v_(dual_)?max3?_[iu]32"
 
@@ -43,6 +46,7 @@ def _plans() -> set[tuple[str, int, int, Call]]:
     """The host's code makes them, and does not know the target."""
     outputs = ("det", "inverse", "cofactors")
     calls = [Call(dtype, 1, n, output) for dtype in DTYPES for n in _ORDERS for output in outputs]
+    calls += [Call(dtype, 1, n, task) for dtype in DTYPES for n in _SOLVE_ORDERS for task in SOLVES]
     with tempfile.TemporaryDirectory() as folder:
         outcome = call_on_mock(calls, Path(folder))
     assert set(outcome.errors) == {""}
@@ -62,11 +66,23 @@ class Tile(NamedTuple):
     down: int  # the threads that search a panel
     across: int
     depth: int  # a panel's columns
+    reciprocals: int = 1  # for each pivot
+    rounds: int = 1  # of the search for a pivot
 
 
 def tile_of(kernel: Kernel) -> Tile:
     (sizes,) = re.findall(r"Tile<[\w<>]+, (\d+), (\d+), \d+, \d+, (\d+)>", kernel.name)
-    return Tile(*map(int, sizes))
+    tile = Tile(*map(int, sizes))
+    if job_of(kernel) == "LuJob":
+        # A round for each word of an entry's size, and one for the row's label.
+        rounds = 3 if "double" in kernel.name else 2
+        return tile._replace(reciprocals=2 if "Complex" in kernel.name else 1, rounds=rounds)
+    return tile
+
+
+def job_of(kernel: Kernel) -> str:
+    """What a `solve_tiles` does, such as "LuJob". For any other kernel, its family."""
+    return kernel.name.split("<")[kernel.family == "solve_tiles"]
 
 
 def elimination_loop(kernel: Kernel) -> Loop:
@@ -76,14 +92,14 @@ def elimination_loop(kernel: Kernel) -> Loop:
     return found[0]
 
 
-def exchanges_of_a_search(kernel: Kernel) -> tuple[float, float]:
-    """How many of a pivot's integer maxima take a value by DPP, and how many by a permute."""
+def exchanges_of_a_search(kernel: Kernel, tile: Tile) -> tuple[float, float]:
+    """How many of a round's integer maxima take a value by DPP, and how many by a permute."""
     code = elimination_loop(kernel).instructions
     sources = producers(_INTEGER_MAXIMUM, code)
     by_dpp = count(_INTEGER_MAXIMUM + r"\w*_dpp", code) + sources.count("v_mov_b32_dpp")
     by_lds = sum(bool(re.match(r"ds_(b?permute|swizzle)", name)) for name in sources)
-    pivots = count(_RECIPROCAL, code)
-    return by_dpp / pivots, by_lds / pivots
+    rounds = count(_RECIPROCAL, code) / tile.reciprocals * tile.rounds
+    return by_dpp / rounds, by_lds / rounds
 
 
 def plain_round(kernel: Kernel, tile: Tile) -> list[Instruction]:
@@ -99,7 +115,9 @@ def plain_round(kernel: Kernel, tile: Tile) -> list[Instruction]:
             moves = 0 if is_last else count("v_mov_b64", way)
             return -rare[0], -rare[1], count(_MULTIPLY_ADD, way), -moves, len(way)
 
-        return best_trip(elimination_loop(kernel), _RECIPROCAL, tile.depth, merit)
+        return best_trip(
+            elimination_loop(kernel), _RECIPROCAL, tile.depth * tile.reciprocals, merit
+        )
 
     return trip(False) * (tile.across - 1) + trip(True)
 
@@ -125,7 +143,7 @@ def _print_table(target: str) -> None:
     for name, own in sorted(by_kernel.items(), key=lambda item: item[1][0].kernel.family):
         worst = min(own, key=lambda launch: (launch.waves, -launch.lds_bytes))
         kernel, shares = worst.kernel, ["", ""]
-        if kernel.family == "det_tiles":
+        if job_of(kernel) in ELIMINATIONS:
             trip = plain_round(kernel, tile_of(kernel))
             shares = [f"{multiply_add_share(trip, twice):.1%}" for twice in (True, False)]
         sizes = worst.threads, worst.lds_bytes, kernel.registers, f"{worst.waves:g}"

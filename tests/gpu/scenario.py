@@ -22,15 +22,18 @@ from jax_rocm_ext._core import backends
 MOCK_STREAM = "0x57"
 DTYPES = ("float32", "float64", "complex64", "complex128")
 
-_TARGET = "jax_rocm_ext_det_v1"
+SOLVES = ("lu", "cholesky", "solve", "substitute")
+
+Types = list[tuple[str, tuple[int, ...]]]
 
 
 class Call(NamedTuple):
     dtype: str
     batch: int
     n: int
-    output: str = "det"
+    output: str = "det"  # one of the determinant's, or of SOLVES
     device: int = 0
+    count: int = 1  # right-hand sides a matrix
 
 
 @dataclasses.dataclass
@@ -100,13 +103,10 @@ def call_on_mock(calls: Sequence[Call], folder: Path, **environment: str) -> Out
     return play("rocm", folder, libraries=[mock_hip_runtime(folder)], calls=calls, **machine)
 
 
-def _register_on_cpu(module: ModuleType, stream_path: str) -> None:
+def _forward_to(handler: object, stream: ctypes.CDLL) -> None:
     get_pointer = ctypes.pythonapi.PyCapsule_GetPointer
     get_pointer.argtypes, get_pointer.restype = [ctypes.py_object, ctypes.c_char_p], ctypes.c_void_p
-    stream = ctypes.CDLL(stream_path)
-    handler = get_pointer(module.targets[_TARGET], None)
-    ctypes.c_void_p.in_dll(stream, "gpu_handler").value = handler
-    jax.ffi.register_ffi_target("gpu_det", jax.ffi.pycapsule(stream.call_with_stream))
+    ctypes.c_void_p.in_dll(stream, "gpu_handler").value = get_pointer(handler, None)
 
 
 def _untouched(dtype: str, shape: tuple[int, ...]) -> np.ndarray:
@@ -116,18 +116,36 @@ def _untouched(dtype: str, shape: tuple[int, ...]) -> np.ndarray:
     return np.frombuffer(pages, dtype, count).reshape(shape)
 
 
-def _error_of(call: Call, module: ModuleType) -> str:
+def _describe(call: Call, module: ModuleType) -> tuple[str, Types, Types, dict[str, object]]:
+    """The call's FFI target, operands, results and attributes."""
+    matrices = call.dtype, (call.batch, call.n, call.n)
+    if call.output in SOLVES:
+        sides = call.dtype, (call.batch, call.n, call.count)
+        indices = "int32", (call.batch, call.n)
+        system = {"factors": "lu", "transposed": False, "conjugated": False, "by_rows": False}
+        return f"jax_rocm_ext_{call.output}_v1", *{
+            "lu": ([matrices], [matrices, indices, indices], {}),
+            "cholesky": ([matrices], [matrices], {"reads": "both", "upper": False}),
+            "solve": ([matrices, sides], [sides], {}),
+            "substitute": ([matrices, sides, indices], [sides], system),
+        }[call.output]
+    target = "jax_rocm_ext_det_v1"
+    results = {call.output: (call.dtype, (call.batch,)) if call.output == "det" else matrices}
+    asked = [*results.values(), ("uint8", ())], {"outputs": f"{call.output},workspace"}
+    if size := module.workspace_bytes[target]([matrices], *asked):
+        results["workspace"] = ("uint8", (size,))
+    return target, [matrices], [*results.values()], {"outputs": ",".join(results)}
+
+
+def _error_of(call: Call, module: ModuleType, stream: ctypes.CDLL) -> str:
     os.environ["MOCK_CURRENT_GPU"] = str(call.device)
     ctypes.CDLL(None).puts(b"call")  # in order with what the mock prints
-    shape = (call.batch, call.n, call.n)
-    results = {call.output: (call.dtype, shape[:1] if call.output == "det" else shape)}
-    asked = [*results.values(), ("uint8", ())], {"outputs": f"{call.output},workspace"}
-    if size := module.workspace_bytes[_TARGET]([(call.dtype, shape)], *asked):
-        results["workspace"] = ("uint8", (size,))
-    types = [jax.ShapeDtypeStruct(sizes, dtype) for dtype, sizes in results.values()]
-    det = jax.ffi.ffi_call("gpu_det", types)
+    target, operands, results, attributes = _describe(call, module)
+    _forward_to(module.targets[target], stream)
+    types = [jax.ShapeDtypeStruct(shape, dtype) for dtype, shape in results]
+    arrays = [_untouched(*operand) for operand in operands]
     try:
-        jax.block_until_ready(det(_untouched(call.dtype, shape), outputs=",".join(results)))
+        jax.block_until_ready(jax.ffi.ffi_call("on_gpu", types)(*arrays, **attributes))
     except (jax.errors.JaxRuntimeError, ValueError) as error:
         return str(error)
     return ""
@@ -143,8 +161,9 @@ def _main(report: str, script: str) -> None:
     problem = backends.load(platform).problem
     module = built_module(platform)
     if calls:
-        _register_on_cpu(module, stream)
-    errors = [_error_of(Call(*call), module) for call in calls]
+        stream = ctypes.CDLL(stream)
+        jax.ffi.register_ffi_target("on_gpu", jax.ffi.pycapsule(stream.call_with_stream))
+    errors = [_error_of(Call(*call), module, stream) for call in calls]
     words = Path("/proc/self/maps").read_text().split()
     runtimes = sorted({word for word in words if "/libamdhip64" in word})
     outcome = Outcome(problem, runtimes, errors)

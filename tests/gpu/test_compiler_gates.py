@@ -19,6 +19,8 @@ FAMILIES_WITH_WIDE_LOADS = {
     "det_registers",
     "det_tiles",
     "lu_columns",
+    "solve_registers",
+    "solve_tiles",
     "subtract_products",
     "sum_tiles",
 }

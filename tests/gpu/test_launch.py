@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from scenario import DTYPES, MOCK_STREAM, Call, call_on_mock, served_gpu
+from scenario import DTYPES, MOCK_STREAM, SOLVES, Call, call_on_mock, served_gpu
 
 
 def test_a_matrix_in_registers_takes_one_launch_and_its_cofactors_two(tmp_path: Path) -> None:
@@ -16,6 +16,23 @@ def test_a_matrix_in_registers_takes_one_launch_and_its_cofactors_two(tmp_path: 
     outcome = call_on_mock(calls, tmp_path)
     assert outcome.errors == [""] * len(calls)
     assert list(map(len, outcome.launches_by_call)) == [launches[call.output] for call in calls]
+
+
+def test_a_solve_takes_one_launch_on_xlas_stream(tmp_path: Path) -> None:
+    calls = [
+        Call(dtype, 300, n, task, count=5) for dtype in DTYPES for n in (3, 64) for task in SOLVES
+    ]
+    outcome = call_on_mock(calls, tmp_path)
+    assert outcome.errors == [""] * len(calls)
+    streams = [[launch["stream"] for launch in call] for call in outcome.launches_by_call]
+    assert streams == [[MOCK_STREAM]] * len(calls)
+
+
+def test_one_matrix_with_many_sides_fills_the_gpu(tmp_path: Path) -> None:
+    """The mock has 64 compute units."""
+    calls = [Call("float32", 1, n, "substitute", count=1 << 16) for n in (3, 8, 64)]
+    outcome = call_on_mock(calls, tmp_path)
+    assert [int(launch["blocks"]) >= 4 * 64 for launch in outcome.launches] == [True] * 3
 
 
 def test_every_launch_is_on_xlas_stream(tmp_path: Path) -> None:
@@ -40,5 +57,8 @@ def test_a_refused_launch_fails_its_own_call_and_no_other(tmp_path: Path) -> Non
 
 
 def test_an_empty_batch_launches_nothing(tmp_path: Path) -> None:
-    outcome = call_on_mock([Call("float32", 0, 3), Call("float32", 0, 300)], tmp_path)
-    assert (outcome.errors, outcome.launches) == (["", ""], [])
+    calls = [Call("float32", 0, 3), Call("float32", 0, 300)]
+    calls += [Call("float32", 0, 9, task) for task in SOLVES]
+    calls += [Call("float32", 2, 9, task, count=0) for task in ("solve", "substitute")]
+    outcome = call_on_mock(calls, tmp_path)
+    assert (outcome.errors, outcome.launches) == ([""] * len(calls), [])
