@@ -57,7 +57,8 @@ function(jrx_compile_nanobind_in_one_piece module)
 endfunction()
 
 function(jrx_add_module name)
-  nanobind_add_module(${name} STABLE_ABI NB_SUPPRESS_WARNINGS ${ARGN})
+  # Not for size, since the handlers' decoding is part of every call.
+  nanobind_add_module(${name} STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS ${ARGN})
   jrx_compile_nanobind_in_one_piece(${name})
   target_link_libraries(${name} PRIVATE jrx_plan jrx_decode)
   install(TARGETS ${name} LIBRARY DESTINATION jax_rocm_ext)

@@ -124,9 +124,18 @@ def no_least_convolution(monkeypatch):
 
 
 @pytest.fixture
+def no_least_solve(monkeypatch):
+    """The same for a few small factorisations and triangular solves."""
+    _pass_by(monkeypatch, {"few"})
+
+
+@pytest.fixture
 def gpu_kernels_where_xla_is_as_fast(monkeypatch):
     """The same for this device if it is a GPU: it passes by the routes that rest on speed."""
-    passed_by = {"xla-gpu", "library", "patches", "long-sums", "unstrided-gpu"}
+    _pass_by(monkeypatch, {"xla-gpu", "library", "patches", "long-sums", "unstrided-gpu"})
+
+
+def _pass_by(monkeypatch, passed_by):
     choose, own = routing.choose, routes.platform()
 
     def choose_kernel(table, call, platform, implementation):

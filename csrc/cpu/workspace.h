@@ -16,7 +16,7 @@ class Workspace {
 
  private:
   // An aligned allocation takes longer than factoring a small matrix.
-  alignas(128) char inline_[2048];
+  alignas(128) char inline_[8192];
   size_t stride_, bytes_;
   void* memory_;
 };

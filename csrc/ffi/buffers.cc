@@ -13,38 +13,35 @@ uintptr_t address_of(ffi::AnyBuffer buffer) {
   return reinterpret_cast<uintptr_t>(buffer.untyped_data());
 }
 
-Status check_size(const NamedBuffer& named) {
-  if (is_empty(named.buffer)) return {};
-  int64_t bytes = ffi::ByteWidth(named.buffer.element_type());
-  for (const int64_t size : named.buffer.dimensions()) {
-    if (size < 0 || __builtin_mul_overflow(bytes, size, &bytes) || bytes > kMaxBufferBytes) {
-      return Status::invalid(std::string(named.name) + " must have 2^48 bytes at most");
-    }
+// Out of line, since a tiny call in a loop spends much of its time in the checks.
+__attribute__((cold, noinline)) Status fault(const NamedBuffer& named, const std::string& what) {
+  return Status::invalid(std::string(named.name) + " must " + what);
+}
+
+Status misaligned(const NamedBuffer& named, int bytes) {
+  return fault(named, "be aligned to " + std::to_string(bytes) + " bytes");
+}
+
+// Past kMaxBufferBytes if the buffer is too large.
+int64_t bytes_of(ffi::AnyBuffer buffer) {
+  int64_t bytes = ffi::ByteWidth(buffer.element_type());
+  bool overflows = false;
+  for (const int64_t size : buffer.dimensions()) {
+    if (size == 0) return 0;
+    overflows |= size < 0 || __builtin_mul_overflow(bytes, size, &bytes);
   }
-  return {};
+  return overflows ? kMaxBufferBytes + 1 : bytes;
 }
 
-Status check_alignment(const NamedBuffer& named, int bytes) {
-  if (is_empty(named.buffer) || address_of(named.buffer) % bytes == 0) return {};
-  return Status::invalid(std::string(named.name) + " must be aligned to " + std::to_string(bytes) +
-                         " bytes");
+bool overlap(ffi::AnyBuffer a, ffi::AnyBuffer b) {
+  if (address_of(a) > address_of(b)) std::swap(a, b);
+  return address_of(b) - address_of(a) < static_cast<uintptr_t>(bytes_of(a)) && !is_empty(b);
 }
 
-Status check_alone(const NamedBuffer& named) {
-  if (Status status = check_size(named); !status.ok()) return status;
-  return check_alignment(named, real_bytes(named.buffer.element_type()));
-}
-
-bool starts_within(ffi::AnyBuffer buffer, ffi::AnyBuffer other) {
-  return address_of(buffer) - address_of(other) < other.size_bytes();
-}
-
-Status check_apart(const NamedBuffer& result, const NamedBuffer& other) {
-  const ffi::AnyBuffer a = result.buffer, b = other.buffer;
-  if (is_empty(a) || is_empty(b) || !(starts_within(a, b) || starts_within(b, a))) return {};
-  return Status::invalid(
-      std::string(result.name) + " must not share memory with " + std::string(other.name) +
-      "; remove input_output_aliases, or put the result through lax.optimization_barrier");
+Status overlapping(const NamedBuffer& result, const NamedBuffer& other) {
+  return fault(result, "not share memory with " + std::string(other.name) +
+                           "; remove input_output_aliases, or put the result through "
+                           "lax.optimization_barrier");
 }
 
 }  // namespace
@@ -91,16 +88,22 @@ bool is_empty(ffi::AnyBuffer buffer) {
 
 Status check_memory(const std::vector<NamedBuffer>& operands,
                     const std::vector<NamedBuffer>& results) {
-  for (const NamedBuffer& operand : operands) {
-    if (Status status = check_alone(operand); !status.ok()) return status;
+  for (const auto* buffers : {&operands, &results}) {
+    for (const NamedBuffer& named : *buffers) {
+      const int64_t bytes = bytes_of(named.buffer);
+      const int alignment = real_bytes(named.buffer.element_type());
+      if (bytes > kMaxBufferBytes) return fault(named, "have 2^48 bytes at most");
+      if (bytes > 0 && (address_of(named.buffer) & (alignment - 1))) {
+        return misaligned(named, alignment);
+      }
+    }
   }
   for (auto result = results.begin(); result != results.end(); ++result) {
-    if (Status status = check_alone(*result); !status.ok()) return status;
     for (const NamedBuffer& operand : operands) {
-      if (Status status = check_apart(*result, operand); !status.ok()) return status;
+      if (overlap(result->buffer, operand.buffer)) return overlapping(*result, operand);
     }
     for (auto earlier = results.begin(); earlier != result; ++earlier) {
-      if (Status status = check_apart(*result, *earlier); !status.ok()) return status;
+      if (overlap(result->buffer, earlier->buffer)) return overlapping(*result, *earlier);
     }
   }
   return {};
@@ -109,7 +112,8 @@ Status check_memory(const std::vector<NamedBuffer>& operands,
 Status check_workspace(ffi::AnyBuffer workspace) {
   // XLA packs narrower types, and `size_bytes` would then count memory that is not there.
   if (workspace.element_type() != ffi::U8) return Status::invalid("the workspace must be uint8");
-  return check_alignment({"the workspace", workspace}, kWorkspaceAlignment);
+  if (is_empty(workspace) || address_of(workspace) % kWorkspaceAlignment == 0) return {};
+  return misaligned({"the workspace", workspace}, kWorkspaceAlignment);
 }
 
 Status check_memory(const std::vector<NamedBuffer>& operands, ffi::AnyBuffer result,

@@ -7,7 +7,7 @@ import pytest
 
 import jax_rocm_ext as jrx
 
-_LIBRARIES = ("flax", "equinox", "folx", "netket")
+_LIBRARIES = ("flax", "equinox", "folx", "netket", "numpyro", "dynamax", "lrux")
 
 
 def pytest_collection_modifyitems(config, items):

@@ -13,7 +13,9 @@ import jax_rocm_ext as jrx
 
 MARKS = [
     pytest.mark.unoptimised,
-    pytest.mark.usefixtures("no_least_convolution", "gpu_kernels_where_xla_is_as_fast"),
+    pytest.mark.usefixtures(
+        "no_least_convolution", "no_least_solve", "gpu_kernels_where_xla_is_as_fast"
+    ),
 ]
 
 

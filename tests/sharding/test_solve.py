@@ -16,7 +16,7 @@ import jax_rocm_ext as jrx
 
 from .programs import AUTO, EXPLICIT, both_axis_types, compiled, line, mesh, placed
 
-pytestmark = pytest.mark.unoptimised
+pytestmark = [pytest.mark.unoptimised, pytest.mark.usefixtures("no_least_solve")]
 
 direct_or_enabled = pytest.mark.parametrize("is_enabled", [False, True], ids=["direct", "enabled"])
 
@@ -95,7 +95,7 @@ def test_nor_do_gradients(axis_type):
 @both_axis_types
 def test_nor_does_a_product_that_enable_unrolls(axis_type):
     def square_of_factor(a):
-        factor = jnp.linalg.cholesky(a)
+        factor = jax.lax.linalg.cholesky_p.bind(a)  # jax 0.9 cannot mask it over explicit axes
         return jnp.matmul(factor, factor.mT, precision="highest")
 
     a, on = definite(16, 3, 3), line(axis_type)

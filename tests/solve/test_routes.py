@@ -30,6 +30,10 @@ _KERNELS = {
     ("cholesky", 64, 3, 0): ("solve_registers", "solve_registers"),
     **{(task, 16, 12, 2): ("solve_lanes", "solve_tiles") for task in _TASKS},
     **{(task, 1, 40, 2): ("solve_blocked", "solve_tiles") for task in _TASKS},
+    **{
+        (task, 3, n, 1): ("solve_blocked", "solve_tiles")
+        for task, n in [("solve", 43), ("substitute", 21)]
+    },
     ("substitute", 2, 12, 150): ("solve_blocked", "solve_tiles"),
 }
 
@@ -105,6 +109,27 @@ def test_a_platform_without_kernels():
 def test_a_cpu_leaves_large_matrices_to_lapack_unless_a_kernel_is_demanded():
     assert _is_stock(_calls(2000, "cpu"))
     assert set(_calls(2000, "cpu", "native")) == {"cholesky", "lu", "substitute"}
+
+
+@pytest.mark.no_kernel
+@pytest.mark.parametrize(
+    ("task", "batch", "n", "count", "is_few"),
+    [
+        *(("cholesky", 1, n, 1, n == 2) for n in (2, 13)),
+        *(("lu", batch, 1, 1, batch == 32) for batch in (32, 33)),
+        *(("substitute", batch, 32, 1, batch == 3) for batch in (3, 4)),
+        *(("substitute", 15, 8, count, count == 64) for count in (64, 65)),
+        ("substitute", 1, 33, 1, False),
+        ("solve", 1, 1, 1, False),
+    ],
+)
+def test_a_cpu_leaves_the_smallest_calls_to_lapack(task, batch, n, count, is_few):
+    def is_stock(implementation):
+        operands = struct(batch, n, n), struct(batch, n, count)
+        function = functools.partial(_TASKS[task], ours(implementation))
+        return _is_stock(calls_in(lowered(function, *operands, platform="cpu")))
+
+    assert (is_stock(None), is_stock("native")) == (is_few, False)
 
 
 def _all_of(library, a, b):

@@ -71,7 +71,19 @@ def test_several_solves_with_one_larger_matrix_share_its_factors():
 
 
 @pytest.mark.no_kernel
-def test_so_do_those_that_are_left_to_the_library():
+@pytest.mark.parametrize(
+    ("shape", "task"), [((5,), "lu"), ((4,), "solve"), ((16, 16), "solve"), ((16, 17), "lu")]
+)
+def test_a_loop_stores_factors_unless_they_cost_next_to_nothing(shape, task):
+    def loop(a, b):
+        return jax.lax.fori_loop(0, 9, lambda _, b: jrx.solve(a, b), b)
+
+    program = lowered(loop, struct(*shape, shape[-1]), struct(*shape, 1))
+    assert factorisations_in(program) == {task: 1}
+
+
+@pytest.mark.no_kernel
+def test_solves_that_are_left_to_the_library_share_its_factors():
     if routes.platform() != "cpu":
         pytest.skip("LAPACK is the library of a CPU")
     program = compiled(lambda a, b: _thrice(jrx.solve, a, b), struct(999, 999), struct(2, 999))

@@ -22,11 +22,16 @@ constexpr int kMaxTileCount = 32;
 // when a share of n / kFullTileOrder of them is.
 constexpr int kFullTileOrder = 64;
 
+// A substitution is so little work that it takes this many tiles to repay planning their layout.
+constexpr int kLeastSubstitutionTiles = 2;
+
 template <class E>
 bool lanes_win(const SolveProblem& problem) {
-  const bool filled =
-      problem.batch > 1 && problem.batch >= divide_up(problem.n * kLanes<E>, kFullTileOrder);
-  return filled && problem.n <= kMaxTileOrder<E> && problem.count <= kMaxTileCount;
+  const int64_t least = problem.task == SolveTask::kSubstitute
+                            ? kLeastSubstitutionTiles * kLanes<E>
+                            : divide_up(problem.n * kLanes<E>, kFullTileOrder);
+  return problem.batch > 1 && problem.batch >= least && problem.n <= kMaxTileOrder<E> &&
+         problem.count <= kMaxTileCount;
 }
 
 template <class E, int N = 1>

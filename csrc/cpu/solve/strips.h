@@ -3,6 +3,7 @@
 
 #include "cpu/factor/lane_layout.h"
 #include "cpu/factor/packed_matrix.h"
+#include "cpu/solve/one_side.h"
 #include "cpu/solve/triangle.h"
 
 namespace jrx::cpu::JRX_ISA {
@@ -27,6 +28,11 @@ class StripSolver {
   __attribute__((noinline)) void solve(const T* factors, int64_t pitch, const int32_t* exchanges,
                                        const T* sides, T* solutions, int64_t begin, int64_t end,
                                        void* scratch) const {
+    if constexpr (!kIsComplex<E>) {
+      if (problem_.count == 1) {
+        return OneSideSolver<E>::solve(problem_, factors, pitch, exchanges, sides, solutions);
+      }
+    }
     const PackedMatrix<E> strip{static_cast<E*>(scratch), kStrip};
     Solver solvers[2];
     for (int i = 0; i < problem_.triangle_count; ++i) {

@@ -45,6 +45,7 @@ class Program:
     # The primitives that make the operands of its `shard_map`s. The program's arguments have "".
     mapped: dict[Shape, set[str]]
     operations: Counts = dataclasses.field(default_factory=collections.Counter)
+    in_loops: Counts = dataclasses.field(default_factory=collections.Counter)  # some of those
 
 
 _programs: weakref.WeakKeyDictionary[Any, Program] = weakref.WeakKeyDictionary()
@@ -91,6 +92,11 @@ def count_operations(primitives: Collection[str], shape: Shape, dtype: np.dtype)
     return sum(counts[name, math.prod(shape), shape[-1], dtype] for name in primitives)
 
 
+def has_in_loop(primitive: str, shape: Shape, dtype: np.dtype) -> bool:
+    program = current()
+    return bool(program and program.in_loops[primitive, math.prod(shape), shape[-1], dtype])
+
+
 def _opened(value: Any) -> Any:
     """A parameter may be a user's own object, so only its type is asked."""
     is_jaxpr = type(value).__name__ in ("Jaxpr", "ClosedJaxpr")
@@ -109,7 +115,9 @@ def _read(
         name = eqn.primitive.name
         if eqn.invars and getattr(aval := eqn.invars[0].aval, "ndim", 0) >= 2:
             if aval.shape[-1] == aval.shape[-2]:
-                counts[name, aval.size, aval.shape[-1], aval.dtype] += 1
+                key = name, aval.size, aval.shape[-1], aval.dtype
+                counts[key] += 1
+                program.in_loops[key] += in_loop
             if len(eqn.invars) == 1:
                 ranks = tuple(getattr(result.aval, "ndim", 0) for result in eqn.outvars)
                 program.uses[aval.shape, aval.dtype].add(Use(name, ranks, in_loop))

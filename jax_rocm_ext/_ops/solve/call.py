@@ -42,11 +42,17 @@ class Call:
     dtype: np.dtype
     export: bool
     devices: int  # over which the batch may be divided
+    result_shape: tuple[int, ...]
+    system: System | None  # of a substitution
 
     @classmethod
-    def of(cls, task: Task, platform: str, ctx: mlir.LoweringRuleContext) -> "Call":
+    def of(
+        cls, task: Task, platform: str, ctx: mlir.LoweringRuleContext, system: System | None
+    ) -> "Call":
         a: Any = ctx.avals_in[0]
-        return cls(platform, task, a.shape, a.dtype, compat.is_export(ctx), compat.partitions(ctx))
+        result: Any = ctx.avals_out[0]
+        export, devices = compat.is_export(ctx), compat.partitions(ctx)
+        return cls(platform, task, a.shape, a.dtype, export, devices, result.shape, system)
 
     @property
     def n(self) -> int:
@@ -55,3 +61,8 @@ class Call:
     @property
     def batch(self) -> int:
         return math.prod(self.shape[:-2])
+
+    @property
+    def count(self) -> int:
+        """Of the right-hand sides for each matrix."""
+        return math.prod(self.result_shape) // (self.batch * self.n)

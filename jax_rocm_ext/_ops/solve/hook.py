@@ -70,7 +70,7 @@ def _triangular_solve(
 def _attempt(
     task: Task, platform: str, ctx: Context, *operands: ir.Value, **params: Any
 ) -> Results:
-    call = Call.of(task, platform, ctx)
+    call = Call.of(task, platform, ctx, params.get("system"))
     avals: list[Any] = list(ctx.avals_in)
     if any(aval.dtype != call.dtype for aval in avals) or call.dtype not in _TYPES:
         takeover.decline(f"no kernel factors in {call.dtype}")

@@ -49,6 +49,10 @@ def _is_one_pass(call: Call, b: Array) -> bool:
         return False
     if b.shape[-1] > _MAX_GPU_FUSED_COUNT and not backends.routes_as_cpu(call.platform):
         return False
+    # A loop may keep its matrices, and XLA can move only a call of their own out of it.
+    is_cheaper = call.n <= (16 if call.batch >= 16 else 4)  # than stock's substitutions
+    if not is_cheaper and program.has_in_loop("jax_rocm_ext_solve", call.shape, call.dtype):
+        return False
     # They may be of the same matrices, and XLA can share only factors that are stored.
     repeats = program.count_operations(_FACTORING, call.shape, call.dtype)
     return repeats <= 1 or repeats * call.n <= _MAX_REPEATED_ROWS

@@ -70,7 +70,7 @@ def _define(task: Task, signature: Signature) -> Primitive:
         implementation: Implementation | None,
         **params: Any,
     ) -> Form:
-        call = Call.of(task, platform, ctx)
+        call = Call.of(task, platform, ctx, params.get("system"))
         route = routing.choose(ROUTES, call, platform, implementation)
         form = functools.partial(route.form or getattr(native, task), call)
         return functools.partial(wanted, form, **params)

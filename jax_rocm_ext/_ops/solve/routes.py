@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 from jax import Array
 
 from jax_rocm_ext._core import backends, routing
@@ -15,9 +16,26 @@ MAX_GPU_ORDER = 64
 # Beyond, LAPACK's products are as fast as ours, and it spreads one matrix over all cores.
 MAX_DEFAULT_ORDER = 256
 
+# A call of ours takes up to 0.3 us more than one of LAPACK's, which shows in a loop.
+# The factorisations of jax 0.12 take as long again for each column.
+_MAX_FEW_ROWS = 2 if jax.__version_info__[:2] == (0, 12) else 12
+_MAX_FEW_SCALARS = 32
+_MAX_FEW_TRIANGLE_ORDER = 32
+
 
 def _stock(call: Call, *operands: Array, **params: Any) -> list[Array]:
     return getattr(plain, call.task)(*operands, **params)
+
+
+def _is_few(call: Call) -> bool:
+    """A `solve`, and a substitution with two triangles, is one call in place of several."""
+    if call.task == "solve" or not backends.routes_as_cpu(call.platform):
+        return False
+    if call.system is None:
+        return call.batch * call.n <= (_MAX_FEW_SCALARS if call.n == 1 else _MAX_FEW_ROWS)
+    if call.system.factors.startswith(("lu", "cholesky")) or call.n > _MAX_FEW_TRIANGLE_ORDER:
+        return False
+    return call.batch < (4 if call.count == 1 else 16) and (call.count <= 64 or call.n == 1)
 
 
 def _fits_kernel(call: Call) -> bool:
@@ -32,6 +50,16 @@ CLASSES: tuple[ShapeClass[Call], ...] = (
 
 ROUTES: tuple[Route[Call], ...] = (
     routing.under_export(_stock),
+    Route(
+        "few",
+        "On a CPU: the factors of 12 rows in all (jax 0.12: 2), or of 32 matrices of n = 1; a "
+        "triangular solve to n = 32, of under 4 matrices with one right-hand side or under 16 with "
+        "up to 64",
+        "the work is too small to repay our checks of a call",
+        _is_few,
+        _stock,
+        preferred=True,
+    ),
     Route(
         "large",
         f"n over {MAX_DEFAULT_ORDER}",
