@@ -34,6 +34,7 @@ nav:
       - install/troubleshooting.md
   - Operations:
       - determinants.md
+      - solves.md
       - sum.md
       - convolution.md
       - Porting from PyTorch: porting-from-pytorch.md

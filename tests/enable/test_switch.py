@@ -90,7 +90,7 @@ def test_ops_names_the_whole_set(ops):
 )
 def test_bad_ops_change_nothing(ops, error):
     jrx.enable("inv")
-    with pytest.raises(error, match="'slogdet', 'det', 'inv', 'solve', .*'sum', 'conv'"):
+    with pytest.raises(error, match=r"'slogdet', 'det', 'inv', 'solve', .*'sum', 'conv'"):
         jrx.enable(ops)
     with pytest.raises(error), jrx.enabled(ops):
         pass

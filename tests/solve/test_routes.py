@@ -32,7 +32,7 @@ _KERNELS = {
     **{(task, 1, 40, 2): ("solve_blocked", "solve_tiles") for task in _TASKS},
     **{
         (task, 3, n, 1): ("solve_blocked", "solve_tiles")
-        for task, n in [("solve", 43), ("substitute", 21)]
+        for task, n in [("solve", 53), ("substitute", 21)]
     },
     ("substitute", 2, 12, 150): ("solve_blocked", "solve_tiles"),
 }
