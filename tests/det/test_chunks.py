@@ -11,7 +11,8 @@ from jax.sharding import PartitionSpec as P
 from sharding.programs import both_axis_types, line, placed
 
 import jax_rocm_ext as jrx
-from jax_rocm_ext._ops.det import chunks, primitive
+from jax_rocm_ext._core import chunks
+from jax_rocm_ext._ops.det import primitive
 from jax_rocm_ext._ops.det.call import Call
 
 pytestmark = [pytest.mark.no_kernel, pytest.mark.unoptimised]

@@ -93,18 +93,23 @@ def test_nor_do_gradients(axis_type):
 
 
 @both_axis_types
-def test_nor_does_a_product_that_enable_unrolls(axis_type):
-    def square_of_factor(a):
-        factor = jax.lax.linalg.cholesky_p.bind(a)  # jax 0.9 cannot mask it over explicit axes
-        return jnp.matmul(factor, factor.mT, precision="highest")
+def test_nor_does_the_derivative_of_cholesky_under_enable(axis_type):
+    def along_itself(a):
+        return jax.jvp(jnp.linalg.cholesky, (a,), (a,))[1]
 
     a, on = definite(16, 3, 3), line(axis_type)
-    with jrx.enabled(), jax.set_mesh(on):
-        program = compiled(square_of_factor, placed(a, on, P("x")))
-        result = program.run()
+    with jax.set_mesh(on):
+        a_sharded = placed(a, on, P("x"))
+        stock = outcome(along_itself, a_sharded)
+        with jrx.enabled():
+            assert outcome(along_itself, a_sharded)[0] == stock[0]
+            if isinstance(stock[0], type):  # jax 0.9 cannot mask a factor over explicit axes
+                return
+            program = compiled(along_itself, a_sharded)
+            result = program.run()
     assert program.collectives == []
     _assert_placed([result], on, P("x"))
-    assert_close(result, a)
+    assert_close(result, LAPACK.cholesky(a) / 2)
 
 
 @both_axis_types

@@ -75,7 +75,8 @@ def test_a_failure_is_never_hidden(route, dtype, n):
     for name in _FACTORS_OF_DEFINITE:
         factors = _of(_SINGULAR + _INDEFINITE + _NOT_A_NUMBER, results)[name]
         factors = factors.mT if name.endswith("upper") else factors
-        assert np.isnan(factors[:, np.tri(n, dtype=bool)]).any(-1).all(), name
+        is_nan = np.isnan(factors[:, np.tri(n, dtype=bool)])
+        assert (is_nan if route.implementation == "native" else is_nan.any(-1)).all(), name
         assert not np.triu(factors, 1).any(), name
 
 

@@ -11,7 +11,7 @@ from jax.scipy import stats
 import jax_rocm_ext as jrx
 from jax_rocm_ext._ops.solve.products import matmul
 
-from .operands import assert_close, definite, general, sides
+from .operands import assert_close, definite, sides
 from .programs import lowered, struct
 
 pytestmark = [pytest.mark.unoptimised, pytest.mark.no_kernel]
@@ -62,28 +62,35 @@ def test_only_many_small_ones_on_a_cpu_are_unrolled(shape, platform, is_unrolled
         assert has_dot(_of_cholesky(jnp.linalg.cholesky), struct(*shape)) != is_unrolled
 
 
-def test_enable_leaves_other_products_alone():
-    square = functools.partial(jnp.matmul, precision="highest")
-    programs = [
-        lambda a: square(a, a),
-        lambda a: (jnp.linalg.cholesky(a), a @ a),
-        lambda a: (jnp.linalg.cholesky(a), square(a, a[0])),
-        lambda a: (jnp.linalg.cholesky(a), square(a.astype(int), a.astype(int))),
-    ]
+def test_enable_leaves_a_programs_own_products_alone():
+    def square_of_factor(a):
+        factor = jnp.linalg.cholesky(a)
+        return jnp.matmul(factor, factor.mT, precision="highest")
+
+    def dots():
+        gradient = jax.grad(lambda a: square_of_factor(a).sum())
+        return lowered(gradient, struct(16, 4, 4), platform="cpu").as_text().count(".dot_general ")
+
+    of_stock = dots()
     with jrx.enabled():
-        assert all(_has_dot(each, struct(16, 4, 4)) for each in programs)
+        assert dots() == of_stock - 1
 
 
-@pytest.mark.parametrize("subscripts", ["bik,bkj", "bki,bkj", "bik,bjk", "bki,bjk"])
-def test_enable_contracts_the_right_axes(subscripts):
-    def program(h, a, b):
-        return jnp.einsum(f"{subscripts}->bij", a, b, precision="highest"), jnp.linalg.cholesky(h)
+@pytest.mark.parametrize("is_enabled", [False, True], ids=["direct", "enabled"])
+def test_both_modes_under_vmap(is_enabled):
+    cholesky = jnp.linalg.cholesky if is_enabled else jrx.cholesky
 
-    operands = definite(16, 3, 3), general(16, 3, 3), sides(16, 3, 3)
-    with jrx.enabled():
-        assert not _has_dot(program, *operands)
-        product, _ = jax.jit(program)(*operands)
-    assert_close(product, np.einsum(f"{subscripts}->bij", *operands[1:]))
+    @jax.vmap
+    def program(a, da):
+        gradient = jax.grad(lambda a: jnp.log(cholesky(a).diagonal()).sum())(a)
+        return *jax.jvp(cholesky, (a,), (da,)), gradient
+
+    a, da = definite(16, 3, 3), sides(16, 3, 3)
+    with jrx.enabled(None if is_enabled else ()):
+        assert not _has_dot(program, a, da)
+        factor, change, gradient = jax.device_get(jax.jit(program)(a, da))
+    half = change @ factor.mT
+    assert_close((half + half.mT, gradient), ((da + da.mT) / 2, np.linalg.inv(a) / 2))
 
 
 def test_the_gradient_of_a_normal_density_under_enable():

@@ -1,6 +1,7 @@
 """Which kernel serves each class of shapes, and what lowering picks for each platform."""
 
 import functools
+import re
 
 import jax
 import numpy as np
@@ -8,7 +9,9 @@ import pytest
 import routes
 
 import jax_rocm_ext as jrx
-from jax_rocm_ext._core import tuning
+from jax_rocm_ext._core import chunks, tuning
+from jax_rocm_ext._ops.solve.call import Call
+from jax_rocm_ext._ops.solve.routes import ROUTES
 from jax_rocm_ext._transforms.explain import platforms
 
 from .libraries import LAPACK, ours
@@ -96,6 +99,18 @@ def test_a_gpu_has_kernels_up_to_its_largest_order(platform):
             assert calls["stock lu"]
         with pytest.raises(NotImplementedError, match="too large"):
             _calls(65, platform, "native")
+
+
+@pytest.mark.no_kernel
+def test_rocblas_gets_no_more_systems_than_it_solves_rightly(monkeypatch):
+    monkeypatch.setattr(chunks, "ROCM_BATCH_LIMIT", 4)
+    program = functools.partial(_all_of, ours("xla"))
+    text = lowered(program, struct(11, 7, 7), struct(7, 2), platform="rocm").as_text()
+    assert set(re.findall(r"triangular_solve.*\(tensor<(\d+)x7x7", text)) == {"4"}
+
+    a, b = general(11, 7, 7), sides(1, 7, 2)
+    call = Call("rocm", "solve", a.shape, a.dtype, False, 1, (11, 7, 2), None)
+    assert_close(jax.jit(functools.partial(ROUTES[-1].form, call))(a, b), [LAPACK.solve(a, b)])
 
 
 @pytest.mark.no_kernel

@@ -8,6 +8,7 @@ import pytest
 import routes
 
 import jax_rocm_ext as jrx
+from jax_rocm_ext._ops.solve.routes import MAX_DEFAULT_ORDER
 
 from .libraries import LAPACK, ours
 from .operands import assert_close, general, sides
@@ -88,6 +89,16 @@ def test_solves_that_are_left_to_the_library_share_its_factors():
         pytest.skip("LAPACK is the library of a CPU")
     program = compiled(lambda a, b: _thrice(jrx.solve, a, b), struct(999, 999), struct(2, 999))
     assert factorisations_in(program) == {"stock lu": 1}
+
+
+@pytest.mark.no_kernel
+@pytest.mark.parametrize("n", [MAX_DEFAULT_ORDER, MAX_DEFAULT_ORDER + 1])
+def test_slogdet_shares_the_lu_of_a_solve_that_is_left_to_the_library(n):
+    if routes.platform() != "cpu":
+        pytest.skip("only a CPU shares an LU")
+    rows = jrx.explain(lambda a: (jrx.slogdet(a), jrx.solve(a, a[0])), struct(n, n))
+    expected = ["shared", "large"] if n > MAX_DEFAULT_ORDER else ["kernel", "kernel"]
+    assert [row.route for row in rows] == expected
 
 
 @pytest.mark.no_kernel

@@ -15,6 +15,8 @@ from jax_rocm_ext._ops.det import native
 from jax_rocm_ext._ops.det.call import MATRIX_OUTPUTS, Call, Output
 from jax_rocm_ext._ops.det.routes import ROUTES
 
+_MAX_OWN_SOLVE_ORDER = 256
+
 _SIGNATURE = matrix_primitive.Signature(
     operands=("a",),
     outputs={"sign": scalar, "logabsdet": real_scalar, "det": scalar}
@@ -59,11 +61,18 @@ def _choose(
         stored_axes=producers.axes_as_stored(a),
         devices=devices,
         in_loop=any(use.in_loop for use in own_uses),
-        beside_lu=any(use.primitive == lax.linalg.lu_p.name for use in uses),
+        beside_lu=is_free
+        and program.count_operations(_with_lapack_lu(aval), aval.shape, aval.dtype) > 0,
         beside_other_call=len({use.result_ranks for use in own_uses}) > 1,
     )
     route = routing.choose(ROUTES, call, platform, implementation)
     return functools.partial(route.form or native.factor, call)
+
+
+def _with_lapack_lu(aval: ShapedArray) -> list[str]:
+    """The primitives that call `lax.linalg.lu` for such matrices. Ours do past their kernels."""
+    is_large = isinstance(n := aval.shape[-1], int) and n > _MAX_OWN_SOLVE_ORDER
+    return [lax.linalg.lu_p.name, *(["jax_rocm_ext_lu", "jax_rocm_ext_solve"] if is_large else [])]
 
 
 def _of_empty(a: Array, outputs: tuple[Output, ...]) -> list[Array]:

@@ -141,7 +141,7 @@ ROUTES: tuple[Route[Call], ...] = (
     ),
     Route(
         "shared",
-        f"On a CPU: beside a `solve`, a determinant from n = {_MIN_SHARED_ORDER} and `inv` from "
+        f"On a CPU: beside JAX's LU, a determinant from n = {_MIN_SHARED_ORDER} and `inv` from "
         f"n = {_MIN_SHARED_INVERSE_ORDER}; the two together, of one matrix, from "
         f"n = {_MIN_LAPACK_ORDER}",
         "XLA computes one LU for this call and for another that the program makes",

@@ -78,7 +78,9 @@ def serve(
     routing.check_implementation(implementation)
     operands = tuple(promote_dtypes_inexact(*operands))
     dtype = operands[0].dtype
-    if dtype.itemsize < 4:
+    if dtype.itemsize < 2:
+        return leave_to(twin, operands, implementation, f"no kernel factors in {dtype}")
+    if dtype.itemsize == 2:
         widened = tuple(x.astype(jnp.float32) for x in operands)
         results = serve(ours, twin, widened, implementation, is_vector)
         return jax.tree.map(lambda x: x.astype(dtype) if x.dtype == jnp.float32 else x, results)

@@ -32,8 +32,8 @@ def _by_lu(n: int, batch: int, dtype: str) -> float:
     @jax.jit
     def kernels(a: Array, b: Array) -> tuple[Array, ...]:
         factors = jrx.lu_factor(a, implementation="native")
-        solutions = (jrx.lu_solve(factors, b, trans, implementation="native") for trans in (0, 2))
-        return *factors, *solutions
+        solve = functools.partial(jrx.lu_solve, factors, implementation="native")
+        return *factors, solve(b), solve(b[..., :1], 2)
 
     operands = normal((batch, n, n), dtype), normal((batch, n, _SIDES), dtype)
     lu, pivots, *solutions = kernels(*operands)
@@ -44,7 +44,7 @@ def _by_lu(n: int, batch: int, dtype: str) -> float:
             _of_product(lower, np.triu(lu), _exchanged(a, np.asarray(pivots)), dtype),
             0 if np.abs(lower).max() < 1.5 else np.inf,  # pivoting keeps it to the root of 2
             _of_product(a, x, b, dtype),
-            _of_product(a.mT.conj(), of_adjoint, b, dtype),
+            _of_product(a.mT.conj(), of_adjoint, b[..., :1], dtype),
         ]
     )
 
@@ -56,7 +56,7 @@ def _by_solve_and_cholesky(n: int, batch: int, dtype: str) -> float:
     def kernels(a: Array, upper_half: Array, b: Array) -> tuple[Array, ...]:
         factor = jrx.cho_factor(upper_half, implementation="native")
         return (
-            jrx.solve(a, b, implementation="native"),
+            jrx.solve(a, b[..., :1], implementation="native"),
             jrx.cho_solve(factor, b, implementation="native"),
             jrx.solve_triangular(upper_half, b, implementation="native"),
             factor[0],
@@ -68,7 +68,7 @@ def _by_solve_and_cholesky(n: int, batch: int, dtype: str) -> float:
     results = kernels(a, np.where(np.tri(n, k=-1, dtype=bool), np.nan, definite), b)
     a, b, definite, *solutions, upper = map(in_64_bits, (a, b, definite, *results))
     systems = zip((a, definite, np.triu(definite)), solutions, strict=True)
-    errors = [_of_product(matrix, x, b, dtype) for matrix, x in systems]
+    errors = [_of_product(matrix, x, b[..., : x.shape[-1]], dtype) for matrix, x in systems]
     return np.max([*errors, _of_product(upper.mT.conj(), upper, definite, dtype)])
 
 

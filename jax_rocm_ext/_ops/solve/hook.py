@@ -8,12 +8,11 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
 from jax.interpreters import mlir
 from jax.interpreters.mlir import ir
 
 from jax_rocm_ext._core import compat, lowering, routing, switch, takeover
-from jax_rocm_ext._core.compat import patches, program
+from jax_rocm_ext._core.compat import patches
 from jax_rocm_ext._core.takeover import Results
 from jax_rocm_ext._ops.solve import api, arguments, native, products
 from jax_rocm_ext._ops.solve.call import Call, System, Task, triangular
@@ -37,7 +36,7 @@ def install(name: str) -> Iterator[None]:
         else:
             hooks.enter_context(takeover.hook(name, f"linalg.{name}_p", attempts[name]))
         if name == "cholesky":
-            hooks.enter_context(patches.lowering("dot_general_p", _dot))
+            hooks.enter_context(patches.lowering("dot_general_p", products.lower_dot))
         yield
 
 
@@ -82,35 +81,6 @@ def _attempt(
         form = functools.partial(getattr(native, task), call, **params)
         return lowering.inline(ctx, form, *operands)
     return None
-
-
-def _dot(stock: Any, platforms: Any, ctx: Context, *operands: ir.Value, **params: Any) -> Any:
-    """Unrolls the product that takes most of the time in JAX's derivative of a small factor."""
-    is_on = "cholesky" in switch.operations.value and tuple(platforms) == ("cpu",)
-    if not (is_on and _is_beside_cholesky(ctx, **params)):
-        return stock(ctx, *operands, **params)
-    ((left,), (right,)), _ = params["dimension_numbers"]
-
-    def form(a: Array, b: Array) -> list[Array]:
-        return products.unrolled(jnp.moveaxis(a, left, -1), jnp.moveaxis(b, right, -2))
-
-    return patches.with_shardings(ctx, lowering.inline(ctx, form, *operands))
-
-
-def _is_beside_cholesky(ctx: Context, *, dimension_numbers: Any, precision: Any, **__: Any) -> bool:
-    avals: list[Any] = [*ctx.avals_in, *ctx.avals_out]
-    shape, dtype = avals[0].shape, avals[0].dtype
-    (contracted, _), batches = dimension_numbers
-    return (
-        precision == (lax.Precision.HIGHEST,) * 2
-        and all((aval.shape, aval.dtype) == (shape, dtype) for aval in avals)
-        and len(contracted) == 1
-        and all(tuple(axes) == tuple(range(len(shape) - 2)) for axes in batches)
-        and products.are_many_and_small(shape, shape)
-        and not any(map(compat.has_pending_reduction, avals))
-        and not compat.is_export(ctx)
-        and program.count_operations({"cholesky"}, shape, dtype) > 0
-    )
 
 
 def _trace_solve(stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

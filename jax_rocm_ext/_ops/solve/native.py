@@ -9,27 +9,29 @@ from jax import Array
 from jax_rocm_ext._core import backends, lowering
 from jax_rocm_ext._core.compat import program
 from jax_rocm_ext._ops.solve.call import Call, Reads, System
+from jax_rocm_ext._ops.solve.plain import without_unit_axes
 
 LU_TARGET = "jax_rocm_ext_lu_v1"
 CHOLESKY_TARGET = "jax_rocm_ext_cholesky_v1"
 SOLVE_TARGET = "jax_rocm_ext_solve_v1"
 SUBSTITUTE_TARGET = "jax_rocm_ext_substitute_v1"
 
-# A GPU's one-pass solve holds so many right-hand sides beside the matrix.
+# A GPU's one-pass solve takes the right-hand sides in turn, and its substitution many at once.
 _MAX_GPU_FUSED_COUNT = 4
-# Repeated factorisations cost less than stored factors while they have so many rows in all.
+# Factoring a matrix anew for each solve costs less than storing its factors, up to this many solves
+# times n.
 _MAX_REPEATED_ROWS = 64
+# Up to these orders, the one pass costs less than stock's substitutions alone.
+_MAX_ORDER_IN_LOOP, _MAX_BATCHED_ORDER_IN_LOOP, _MIN_BATCH = 4, 16, 16
 _FACTORING = frozenset({"lu", "jax_rocm_ext_lu", "jax_rocm_ext_solve"})
 
 
 def lu(call: Call, a: Array) -> list[Array]:
-    # Without its axes of size one, a matrix looks the same to XLA in each call, which then merge.
-    batch = tuple(size for size in a.shape[:-2] if size != 1)
-    matrices, indices = ((*batch, call.n, call.n), a.dtype), ((*batch, call.n), np.int32)
-    results = lowering.call_kernel(
-        LU_TARGET, [a.reshape(matrices[0])], [matrices, indices, indices], len(batch)
-    )
-    return [x.reshape(a.shape[:-2] + x.shape[len(batch) :]) for x in results]
+    def kernel(a: Array) -> list[Array]:
+        matrices, indices = (a.shape, a.dtype), (a.shape[:-1], np.int32)
+        return lowering.call_kernel(LU_TARGET, [a], [matrices, indices, indices], a.ndim - 2)
+
+    return without_unit_axes(kernel, a)
 
 
 def cholesky(call: Call, a: Array, *, reads: Reads, upper: bool) -> list[Array]:
@@ -50,8 +52,8 @@ def _is_one_pass(call: Call, b: Array) -> bool:
     if b.shape[-1] > _MAX_GPU_FUSED_COUNT and not backends.routes_as_cpu(call.platform):
         return False
     # A loop may keep its matrices, and XLA can move only a call of their own out of it.
-    is_cheaper = call.n <= (16 if call.batch >= 16 else 4)  # than stock's substitutions
-    if not is_cheaper and program.has_in_loop("jax_rocm_ext_solve", call.shape, call.dtype):
+    most = _MAX_BATCHED_ORDER_IN_LOOP if call.batch >= _MIN_BATCH else _MAX_ORDER_IN_LOOP
+    if call.n > most and program.has_in_loop("jax_rocm_ext_solve", call.shape, call.dtype):
         return False
     # They may be of the same matrices, and XLA can share only factors that are stored.
     repeats = program.count_operations(_FACTORING, call.shape, call.dtype)
@@ -64,9 +66,9 @@ def substitute(call: Call, a: Array, *others: Array, system: System) -> list[Arr
         a, pivots = _with_whole_batch(pivots[0], a), [_with_whole_batch(a, pivots[0])]
     b = _with_whole_batch(a, b)
     if a.shape[:-2] != b.shape[:-2]:
-        rows = b if system.by_rows else b.mT
+        rows = b if system.by_rows else _transposed(b)
         x = _with_shared_matrices(call, [a, *pivots], rows, system._replace(by_rows=True))
-        return [x if system.by_rows else x.mT]
+        return [x if system.by_rows else _transposed(x)]
     operands = [a, b, *(each[..., 0, :] for each in pivots)]
     return _like_operand(SUBSTITUTE_TARGET, operands, b, **system._asdict())
 
@@ -85,6 +87,11 @@ def _with_shared_matrices(call: Call, factors: list[Array], rows: Array, system:
     copies = (jnp.broadcast_to(x, (*kept, *x.shape[-2:])) for x in factors)
     (x,) = substitute(call, *copies, gathered.reshape(*kept, -1, n), system=system)
     return x.reshape(gathered.shape).transpose(np.argsort(order).tolist()).reshape(rows.shape)
+
+
+def _transposed(x: Array) -> Array:
+    """XLA may copy even the transpose of a vector."""
+    return x.reshape(x.mT.shape) if 1 in x.shape[-2:] else x.mT
 
 
 def _with_whole_batch(a: Array, b: Array) -> Array:

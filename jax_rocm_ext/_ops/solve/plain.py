@@ -1,6 +1,6 @@
 """Each task in JAX's own operations. The derivatives use the same steps with our primitives."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -14,10 +14,14 @@ def adjoint(x: Array) -> Array:
     return x.mT.conj()
 
 
-def lu(a: Array) -> list[Array]:
-    # Without its axes of size one, a matrix looks the same to XLA in each call, which then merge.
+def without_unit_axes(factor: Callable[[Array], Sequence[Array]], a: Array) -> list[Array]:
+    """Then a matrix looks the same to XLA in each call that factors it, and the calls merge."""
     ones = [axis for axis, size in enumerate(a.shape[:-2]) if size == 1]
-    return [lax.expand_dims(x, ones) for x in lax.linalg.lu(lax.squeeze(a, ones))]
+    return [lax.expand_dims(x, ones) for x in factor(lax.squeeze(a, ones))]
+
+
+def lu(a: Array) -> list[Array]:
+    return without_unit_axes(lax.linalg.lu, a)
 
 
 def cholesky(a: Array, *, reads: Reads, upper: bool) -> list[Array]:

@@ -1,11 +1,13 @@
 """The routes of the factorisations and solves. The first row that matches a call serves it."""
 
+import functools
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 
-from jax_rocm_ext._core import backends, routing
+from jax_rocm_ext._core import backends, chunks, routing
 from jax_rocm_ext._core.routing import Route, ShapeClass
 from jax_rocm_ext._ops.solve import plain
 from jax_rocm_ext._ops.solve.call import Call
@@ -17,14 +19,19 @@ MAX_GPU_ORDER = 64
 MAX_DEFAULT_ORDER = 256
 
 # A call of ours takes up to 0.3 us more than one of LAPACK's, which shows in a loop.
-# The factorisations of jax 0.12 take as long again for each column.
+# Stock's factorisations cost a further 0.3 us a column in jax 0.12, and a later one may mend that.
 _MAX_FEW_ROWS = 2 if jax.__version_info__[:2] == (0, 12) else 12
 _MAX_FEW_SCALARS = 32
 _MAX_FEW_TRIANGLE_ORDER = 32
 
 
 def _stock(call: Call, *operands: Array, **params: Any) -> list[Array]:
-    return getattr(plain, call.task)(*operands, **params)
+    form = functools.partial(getattr(plain, call.task), **params)
+    limit = chunks.ROCM_BATCH_LIMIT
+    if call.platform != "rocm" or not isinstance(call.batch, int) or call.batch <= limit:
+        return form(*operands)
+    whole = (jnp.broadcast_to(x, call.result_shape[:-2] + x.shape[-2:]) for x in operands)
+    return chunks.map_over(form, *whole, limit=limit, devices=call.devices)
 
 
 def _is_few(call: Call) -> bool:

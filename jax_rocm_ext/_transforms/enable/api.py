@@ -43,7 +43,7 @@ def enabled(ops: str | Iterable[str] | None = None) -> Iterator[None]:
     """As `enable`, but for this thread and this block only. It also serves as a decorator.
 
     Blocks nest, and `enabled(ops=())` makes one in which everything is stock. A block belongs
-    around the outermost `jit`: one that is inside reaches only the determinants.
+    around the outermost `jit`: one that is inside reaches only the determinants and `solve`.
     """
     operations, outer = _named(ops), getattr(_thread, "block", None)
     late = {name for name, hook in hooks.HOOKS.items() if hook.stage == "lowering"}

@@ -150,7 +150,7 @@ _WITH_ONE_LU: dict[str, tuple[str, Form]] = {
 def _with_one_lu() -> Iterator[Program]:
     """Stock factors the matrix once for all of its uses."""
     for name, (words, form) in _WITH_ONE_LU.items():
-        for n in (16, 200):
+        for n in (16, 200, 600):
             operands, description = (matrices(n, n), Operand((n,))), f"{words}, one of n = {n}"
             yield from _both_ways(f"solve-{name}-{n}", "solve", description, form, *operands)
 
@@ -193,8 +193,29 @@ def _second_derivatives() -> Iterator[Program]:
             yield from _both_ways(f"{kind}-{name}", kind, description, form, *operands)
 
 
+def _propagated(linalg: Any, a: Array, noise: Array) -> Array:
+    covariance = noise
+    with jax.default_matmul_precision("highest"):
+        for _ in range(6):
+            covariance = a @ covariance @ a.mT / 200 + noise
+    return linalg.cholesky(covariance)
+
+
+def _after_products() -> Iterator[Program]:
+    """They look like the one in a factor's derivative, which is unrolled."""
+    description, shape = "cholesky of (1024, 12, 12) after a chain of products", (1024, 12, 12)
+    operands = Operand(shape), definite(*shape)
+    yield from _both_ways("cholesky-products", "cholesky", description, _propagated, *operands)
+
+
 def _named() -> Iterator[Program]:
-    for programs in (_one_matrix, _with_one_lu, _stored_otherwise, _second_derivatives):
+    for programs in (
+        _one_matrix,
+        _with_one_lu,
+        _stored_otherwise,
+        _second_derivatives,
+        _after_products,
+    ):
         yield from programs()
 
 
