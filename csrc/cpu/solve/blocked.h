@@ -48,8 +48,8 @@ class BlockedSolves {
   // Writes the LU factors, or solves with them.
   static void eliminate(const SolveProblem& given, const Pool& pool) {
     SolveProblem problem = given;
-    problem.triangles[0] = {true, false, false, true};
-    problem.triangles[1] = {};
+    problem.triangles[0] = kUnitLower;
+    problem.triangles[1] = kUpper;
     problem.triangle_count = 2;
     const StripSolver<E> solver(problem);
 

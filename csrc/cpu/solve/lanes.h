@@ -40,7 +40,7 @@ class LaneSolves {
       matrices.load(tile.matrices, a.entries);
       sides.load(tile.sides, &a(0, n));
       eliminate_fetching(a, sources, tile);
-      Solver::inverting(a.entries, n, pitch, {}, reciprocals).solve(&a(0, n), pitch, count);
+      Solver::inverting(a.entries, n, pitch, kUpper, reciprocals).solve(&a(0, n), pitch, count);
       sides.store(&a(0, n), tile.results);
     });
   }
@@ -160,8 +160,7 @@ class LaneSolves {
       if (width < kWidth) return factor_strip<kWidth - 1>(a, j, width, reciprocals);
     }
     if (j > 0)
-      Solver(a.entries, j, a.pitch, {true, true, true}, reciprocals)
-          .solve(&a(0, j), a.pitch, kWidth);
+      Solver(a.entries, j, a.pitch, kAdjointOfUpper, reciprocals).solve(&a(0, j), a.pitch, kWidth);
     SmallMatrix<E, kWidth> block;
     for_upper_entries<kWidth>([&](int r, int c) JRX_LAMBDA { block(r, c) = a(j + r, j + c); });
     for (int k = 0; k < j; ++k) {

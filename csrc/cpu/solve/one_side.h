@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cpu/shuffle.h"
-#include "plan/solve.h"
+#include "cpu/solve/triangle.h"
 
 namespace jrx::cpu::JRX_ISA {
 
@@ -19,18 +19,13 @@ class OneSideSolver {
                                               const T* side, T* x) {
     const int n = problem.n;
     const bool exchanges_last = problem.triangles[0].transposed;
-    const auto exchange_rows = [&] {
-      for (int step = 0; exchanges && step < n; ++step) {
-        const int i = exchanges_last ? n - 1 - step : step, other = exchanges[i];
-        if (other >= 0 && other < n) exchange(x[i], x[other]);
-      }
-    };
+    const auto swap = [x](int i, int other) { exchange(x[i], x[other]); };
     __builtin_memcpy(x, side, n * sizeof(T));
-    if (!exchanges_last) exchange_rows();
+    if (!exchanges_last) for_exchanges(exchanges, n, false, swap);
     for (int i = 0; i < problem.triangle_count; ++i) {
       with_triangle(problem.triangles[i], factors, pitch, n, x);
     }
-    if (exchanges_last) exchange_rows();
+    if (exchanges_last) for_exchanges(exchanges, n, true, swap);
   }
 
  private:

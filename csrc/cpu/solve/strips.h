@@ -44,10 +44,13 @@ class StripSolver {
       const int count = static_cast<int>(smaller(problem_.count - first, int64_t{kSides}));
       const int width = strip.width_for(count);
       move<true>(sides, first, count, strip);
-      if (exchanges && !exchanges_last) exchange_rows(strip, width, exchanges, false);
+      const auto swap = [=](int i, int other) {
+        for (int j = 0; j < width; ++j) exchange(strip.line(i)[j], strip.line(other)[j]);
+      };
+      if (!exchanges_last) for_exchanges(exchanges, n_, false, swap);
       for (int i = 0; i < problem_.triangle_count; ++i)
         solvers[i].solve(strip.packs, kStrip, width);
-      if (exchanges && exchanges_last) exchange_rows(strip, width, exchanges, true);
+      if (exchanges_last) for_exchanges(exchanges, n_, true, swap);
       move<false>(solutions, first, count, strip);
     }
   }
@@ -93,15 +96,6 @@ class StripSolver {
           }
         }
       }
-    }
-  }
-
-  void exchange_rows(PackedMatrix<E> strip, int width, const int32_t* exchanges,
-                     bool in_reverse) const {
-    for (int step = 0, n = n_; step < n; ++step) {
-      const int i = in_reverse ? n - 1 - step : step, other = exchanges[i];
-      if (other < 0 || other >= n) continue;
-      for (int j = 0; j < width; ++j) exchange(strip.line(i)[j], strip.line(other)[j]);
     }
   }
 

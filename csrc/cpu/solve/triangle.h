@@ -7,6 +7,18 @@
 
 namespace jrx::cpu::JRX_ISA {
 
+constexpr Triangle kUpper{}, kUnitLower{true, false, false, true},
+    kAdjointOfUpper{true, true, true};
+
+// Calls swap(i, other) for each of an LU's exchanges, if there are any.
+template <class Swap>
+JRX_INLINE void for_exchanges(const int32_t* exchanges, int n, bool in_reverse, const Swap& swap) {
+  for (int step = 0; exchanges && step < n; ++step) {
+    const int i = in_reverse ? n - 1 - step : step, other = exchanges[i];
+    if (other >= 0 && other < n) swap(i, other);
+  }
+}
+
 // `Stored` is E for a matrix a lane, or E's scalar type for one matrix that all lanes share.
 template <class E, class Stored>
 class TriangleSolver {
