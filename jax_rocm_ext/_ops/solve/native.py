@@ -66,9 +66,9 @@ def substitute(call: Call, a: Array, *others: Array, system: System) -> list[Arr
         a, pivots = _with_whole_batch(pivots[0], a), [_with_whole_batch(a, pivots[0])]
     b = _with_whole_batch(a, b)
     if a.shape[:-2] != b.shape[:-2]:
-        rows = b if system.by_rows else _transposed(b)
+        rows = b if system.by_rows else b.mT
         x = _with_shared_matrices(call, [a, *pivots], rows, system._replace(by_rows=True))
-        return [x if system.by_rows else _transposed(x)]
+        return [x if system.by_rows else x.mT]
     operands = [a, b, *(each[..., 0, :] for each in pivots)]
     return _like_operand(SUBSTITUTE_TARGET, operands, b, **system._asdict())
 
@@ -87,11 +87,6 @@ def _with_shared_matrices(call: Call, factors: list[Array], rows: Array, system:
     copies = (jnp.broadcast_to(x, (*kept, *x.shape[-2:])) for x in factors)
     (x,) = substitute(call, *copies, gathered.reshape(*kept, -1, n), system=system)
     return x.reshape(gathered.shape).transpose(np.argsort(order).tolist()).reshape(rows.shape)
-
-
-def _transposed(x: Array) -> Array:
-    """XLA may copy even the transpose of a vector."""
-    return x.reshape(x.mT.shape) if 1 in x.shape[-2:] else x.mT
 
 
 def _with_whole_batch(a: Array, b: Array) -> Array:
