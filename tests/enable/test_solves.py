@@ -59,6 +59,17 @@ def test_every_parameter_of_the_primitives():
     )
 
 
+@pytest.mark.parametrize("left_side", [False, True])
+def test_sides_that_vmap_or_the_program_transposes(left_side):
+    def program(a, b):
+        options = {"left_side": left_side, "conjugate_a": True}
+        of_one = functools.partial(lax.linalg.triangular_solve, a, **options)
+        return jax.vmap(of_one)(b), of_one(b[0].T)
+
+    a, b = dominant(4, 4, dtype="complex128"), sides(3, 4, 4, dtype="complex128")
+    _check(program, a, b, tasks={"substitute"})
+
+
 def test_what_jax_builds_on_them():
     def program(a, h, b):
         return (

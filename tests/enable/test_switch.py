@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import pytest
 from fresh_python import output_of
-from jax._src.interpreters import mlir
+from jax._src.interpreters import ad, mlir
 from jax._src.numpy import linalg
 
 import jax_rocm_ext as jrx
@@ -35,7 +35,7 @@ def _state_of_jax():
     primitives = jax.lax.reduce_sum_p, jax.lax.conv_general_dilated_p
     primitives += tuple(getattr(jax.lax.linalg, f"{name}_p") for name in _TARGETS)
     tables = [mlir._platform_specific_lowerings[name] for name in ("cpu", "cuda", "rocm")]
-    tables.append(mlir._lowerings)
+    tables += [mlir._lowerings, ad.primitive_jvps]
     functions = jnp.linalg.slogdet, jnp.linalg.det, jnp.linalg.inv, jnp.linalg.solve
     return (
         [table.get(primitive) for table in tables for primitive in primitives],

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
-from jax.interpreters import mlir
+from jax.interpreters import ad, mlir
 
 from jax_rocm_ext._core import compat
 
@@ -55,6 +55,23 @@ def with_shardings(ctx: mlir.LoweringRuleContext, results: Sequence[Any]) -> lis
     """Pins the shardings that the results' types have on explicit axes, as a stock rule does."""
     pin = _in_mlir("lower_with_sharding_in_types")
     return [pin(ctx, *pair) for pair in zip(results, ctx.avals_out, strict=True)]
+
+
+@contextlib.contextmanager
+def product_in_jvp(primitive_name: str, replacement: Callable[..., Any]) -> Iterator[None]:
+    """Makes JAX's JVP rule for a primitive of `jax.lax` call `replacement(stock, ...)` where it
+    calls `lax.batch_matmul`."""
+    primitive = operator.attrgetter(primitive_name)(jax.lax)
+    rule = ad.primitive_jvps[primitive]
+    lax = types.SimpleNamespace(**vars(rule.__globals__["lax"]))
+    lax.batch_matmul = functools.partial(replacement, lax.batch_matmul)
+    names = rule.__globals__ | {"lax": lax}
+    copy = types.FunctionType(rule.__code__, names, None, rule.__defaults__, rule.__closure__)
+    ad.primitive_jvps[primitive] = copy
+    try:
+        yield
+    finally:
+        ad.primitive_jvps[primitive] = rule
 
 
 def _forward(*args: Any, **kwargs: Any) -> Any:

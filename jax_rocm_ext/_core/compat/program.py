@@ -9,7 +9,7 @@ import dataclasses
 import inspect
 import math
 import weakref
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -78,14 +78,6 @@ def shardings_so_far(program: Program) -> int:
     """How many of the program's shardings precede the equation that is being lowered."""
     counts = map(program.stated_before.get, map(id, _on_stack("jaxpr_subcomp", "eqn")))
     return next((count for count in counts if count is not None), len(program.shardings))
-
-
-def stems_from(function: Callable[..., Any]) -> bool:
-    """Whether this function bound the equation that is being lowered, or its primal."""
-    eqn = next(_on_stack("jaxpr_subcomp", "eqn"), None)
-    traceback = getattr(getattr(eqn, "source_info", None), "traceback", None)
-    codes, _ = getattr(traceback, "raw_frames", lambda: ((), ()))()
-    return inspect.unwrap(function).__code__ in codes
 
 
 def uses_of(aval: Any) -> set[Use]:

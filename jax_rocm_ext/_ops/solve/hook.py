@@ -8,11 +8,13 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from jax.interpreters import mlir
 from jax.interpreters.mlir import ir
 
-from jax_rocm_ext._core import compat, lowering, routing, switch, takeover
+from jax_rocm_ext._core import compat, lowering, producers, routing, switch, takeover
 from jax_rocm_ext._core.compat import patches
+from jax_rocm_ext._core.matrix_primitive import Form
 from jax_rocm_ext._core.takeover import Results
 from jax_rocm_ext._ops.solve import api, arguments, native, products
 from jax_rocm_ext._ops.solve.call import Call, System, Task, triangular
@@ -36,16 +38,17 @@ def install(name: str) -> Iterator[None]:
         else:
             hooks.enter_context(takeover.hook(name, f"linalg.{name}_p", attempts[name]))
         if name == "cholesky":
-            hooks.enter_context(patches.lowering("dot_general_p", products.lower_dot))
+            with contextlib.suppress(*patches.MOVED):  # it is for speed alone
+                hooks.enter_context(patches.product_in_jvp("linalg.cholesky_p", _trace_product))
         yield
 
 
 def _lu(platform: str, ctx: Context, a: ir.Value) -> Results:
-    return _attempt("lu", platform, ctx, a)
+    return _attempt("lu", native.lu, platform, ctx, a)
 
 
 def _cholesky(platform: str, ctx: Context, a: ir.Value) -> Results:
-    return _attempt("cholesky", platform, ctx, a, reads="lower", upper=False)
+    return _attempt("cholesky", native.cholesky, platform, ctx, a, reads="lower", upper=False)
 
 
 def _triangular_solve(
@@ -63,11 +66,20 @@ def _triangular_solve(
     by_rows = not left_side  # X A = B is the transpose of A^T X^T = B^T
     factors = triangular(lower, unit_diagonal)
     system = System(factors, bool(transpose_a) != by_rows, bool(conjugate_a), by_rows)
-    return _attempt("substitute", platform, ctx, a, b, system=system)
+    # `vmap` turns the sides that share a matrix into columns. XLA makes rows of them much faster.
+    is_single = ir.RankedTensorType(a.type).rank == 2
+    is_turned = is_single and producers.name_of(b) == "stablehlo.transpose"
+    form = _with_sides_transposed if is_turned else native.substitute
+    return _attempt("substitute", form, platform, ctx, a, b, system=system)
+
+
+def _with_sides_transposed(call: Call, a: Array, b: Array, *, system: System) -> list[Array]:
+    (x,) = native.substitute(call, a, b.mT, system=system._replace(by_rows=not system.by_rows))
+    return [x.mT]
 
 
 def _attempt(
-    task: Task, platform: str, ctx: Context, *operands: ir.Value, **params: Any
+    task: Task, kernel: Form, platform: str, ctx: Context, *operands: ir.Value, **params: Any
 ) -> Results:
     call = Call.of(task, platform, ctx, params.get("system"))
     avals: list[Any] = list(ctx.avals_in)
@@ -78,9 +90,14 @@ def _attempt(
     elif any(any(compat.entries(aval.sharding.spec)[-2:]) for aval in avals):
         takeover.decline("an axis of the matrices or of the right-hand sides is sharded")
     elif routing.choose(ROUTES, call, platform, None).is_native:
-        form = functools.partial(getattr(native, task), call, **params)
-        return lowering.inline(ctx, form, *operands)
+        return lowering.inline(ctx, functools.partial(kernel, call, **params), *operands)
     return None
+
+
+def _trace_product(stock: Callable[..., Array], a: Array, b: Array, **options: Any) -> Array:
+    if "cholesky" in switch.operations.value and products.are_small(a.shape, b.shape):
+        return products.matmul(a, b)
+    return stock(a, b, **options)
 
 
 def _trace_solve(stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

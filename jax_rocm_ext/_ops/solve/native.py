@@ -21,7 +21,7 @@ _MAX_GPU_FUSED_COUNT = 4
 # Factoring a matrix anew for each solve costs less than storing its factors, up to this many solves
 # times n.
 _MAX_REPEATED_ROWS = 64
-# Up to these orders, the one pass costs less than stock's substitutions alone.
+# Up to these orders, one pass for one right-hand side costs less than stock's substitutions alone.
 _MAX_ORDER_IN_LOOP, _MAX_BATCHED_ORDER_IN_LOOP, _MIN_BATCH = 4, 16, 16
 _FACTORING = frozenset({"lu", "jax_rocm_ext_lu", "jax_rocm_ext_solve"})
 
@@ -53,7 +53,8 @@ def _is_one_pass(call: Call, b: Array) -> bool:
         return False
     # A loop may keep its matrices, and XLA can move only a call of their own out of it.
     most = _MAX_BATCHED_ORDER_IN_LOOP if call.batch >= _MIN_BATCH else _MAX_ORDER_IN_LOOP
-    if call.n > most and program.has_in_loop("jax_rocm_ext_solve", call.shape, call.dtype):
+    is_cheaper = call.n <= most and b.shape[-1] == 1
+    if not is_cheaper and program.has_in_loop("jax_rocm_ext_solve", call.shape, call.dtype):
         return False
     # They may be of the same matrices, and XLA can share only factors that are stored.
     repeats = program.count_operations(_FACTORING, call.shape, call.dtype)

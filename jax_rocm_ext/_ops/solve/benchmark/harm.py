@@ -193,19 +193,18 @@ def _second_derivatives() -> Iterator[Program]:
             yield from _both_ways(f"{kind}-{name}", kind, description, form, *operands)
 
 
-def _propagated(linalg: Any, a: Array, noise: Array) -> Array:
-    covariance = noise
-    with jax.default_matmul_precision("highest"):
-        for _ in range(6):
-            covariance = a @ covariance @ a.mT / 200 + noise
-    return linalg.cholesky(covariance)
-
-
-def _after_products() -> Iterator[Program]:
-    """They look like the one in a factor's derivative, which is unrolled."""
-    description, shape = "cholesky of (1024, 12, 12) after a chain of products", (1024, 12, 12)
-    operands = Operand(shape), definite(*shape)
-    yield from _both_ways("cholesky-products", "cholesky", description, _propagated, *operands)
+def _with_several_sides() -> Iterator[Program]:
+    description = "one triangle of n = 64 for a batch of 200 times 8 columns"
+    form, operands = _shared(forms.triangular_solve), (definite(64, 64), Operand((200, 64, 8)))
+    yield from _both_ways(
+        "triangular-solve-shared", "triangular-solve", description, form, *operands
+    )
+    description = "16 solves of n = 16 with 8 columns, in a loop that keeps its matrices"
+    form, operands = (
+        _same_matrix_each_step(forms.solve),
+        (matrices(16, 16, 16), Operand((16, 16, 8))),
+    )
+    yield from _both_ways("solve-constant-columns", "solve", description, form, *operands)
 
 
 def _named() -> Iterator[Program]:
@@ -214,7 +213,7 @@ def _named() -> Iterator[Program]:
         _with_one_lu,
         _stored_otherwise,
         _second_derivatives,
-        _after_products,
+        _with_several_sides,
     ):
         yield from programs()
 
