@@ -67,8 +67,7 @@ def _triangular_solve(
     factors = triangular(lower, unit_diagonal)
     system = System(factors, bool(transpose_a) != by_rows, bool(conjugate_a), by_rows)
     # `vmap` turns the sides that share a matrix into columns. XLA makes rows of them much faster.
-    is_single = ir.RankedTensorType(a.type).rank == 2
-    is_turned = is_single and producers.name_of(b) == "stablehlo.transpose"
+    is_turned = producers.name_of(b) == "stablehlo.transpose"
     form = _with_sides_transposed if is_turned else native.substitute
     return _attempt("substitute", form, platform, ctx, a, b, system=system)
 

@@ -53,7 +53,7 @@ def _is_one_pass(call: Call, b: Array) -> bool:
         return False
     # A loop may keep its matrices, and XLA can move only a call of their own out of it.
     most = _MAX_BATCHED_ORDER_IN_LOOP if call.batch >= _MIN_BATCH else _MAX_ORDER_IN_LOOP
-    is_cheaper = call.n <= most and b.shape[-1] == 1
+    is_cheaper = call.n <= (most if b.shape[-1] == 1 else 1)
     if not is_cheaper and program.has_in_loop("jax_rocm_ext_solve", call.shape, call.dtype):
         return False
     # They may be of the same matrices, and XLA can share only factors that are stored.
