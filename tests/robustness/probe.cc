@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstdint>
 #include <cstdlib>
+#include <iterator>
 #include <new>
 #include <utility>
 
@@ -22,7 +23,7 @@ namespace {
 constexpr unsigned kFlushBits = 0x8040, kExceptionFlags = 0x3f;
 constexpr int kThreads = 4;
 
-XLA_FFI_Handler* handlers[4];
+XLA_FFI_Handler* handlers[8];
 std::atomic<const XLA_FFI_Api*> xla;
 thread_local bool is_in_handler = false;
 
@@ -97,7 +98,9 @@ void* allocate(size_t bytes, size_t alignment) {
 }  // namespace
 
 extern "C" XLA_FFI_Handler* probed(XLA_FFI_Handler* handler, int slot) {
-  XLA_FFI_Handler* const wrappers[] = {call<0>, call<1>, call<2>, call<3>};
+  XLA_FFI_Handler* const wrappers[] = {call<0>, call<1>, call<2>, call<3>,
+                                       call<4>, call<5>, call<6>, call<7>};
+  if (slot >= static_cast<int>(std::size(wrappers))) return nullptr;
   handlers[slot] = handler;
   return wrappers[slot];
 }

@@ -31,6 +31,7 @@ def _kernel_gradient(x, w):
 # A function, its operands, and the kernels that it calls.
 CALLS = {
     "det": (lambda a: jrx.slogdet(a, implementation="native"), [MATRICES], 1),
+    "solve": (lambda a: jrx.solve(a, a, implementation="native"), [MATRICES], 1),
     "sum": (lambda a: jrx.sum(a, implementation="native"), [TERMS], 1),
     "conv": (_kernel_gradient, [X, W], 2),
 }

@@ -11,8 +11,10 @@ import numpy as np
 
 import jax_rocm_ext as jrx
 
-KERNELS = {"det_registers", "det_lanes", "det_blocked", "sum"} | {
-    f"conv_{form}" for form in ("wide", "thin", "grouped", "depthwise")
+KERNELS = {
+    *(f"{name}_{form}" for name in ("det", "solve") for form in ("registers", "lanes", "blocked")),
+    "sum",
+    *(f"conv_{form}" for form in ("wide", "thin", "grouped", "depthwise")),
 }
 
 
@@ -45,6 +47,21 @@ def _of_matrices(function, batch, n):
     return _workload(functools.partial(function, implementation="native"), a)
 
 
+def _of_solve(batch, n, count):
+    solve = functools.partial(jrx.solve, implementation="native")
+    return _workload(solve, _normal(batch, n, n), _normal(batch, n, count))
+
+
+def _of_factors(batch, n):
+    def by_both(a, b):
+        native = {"implementation": "native"}
+        by_lu, by_cholesky = jrx.lu_factor(a, **native), jrx.cho_factor(a, **native)
+        return jrx.lu_solve(by_lu, b, **native), jrx.cho_solve(by_cholesky, b, **native)
+
+    a = _normal(batch, n, n) + n * np.eye(n, dtype=np.float32)
+    return _workload(by_both, a, _normal(batch, n, 3))
+
+
 def _of_sum(shape, axis):
     return _workload(lambda a: jrx.sum(a, axis, implementation="native"), _normal(*shape))
 
@@ -70,6 +87,10 @@ def workloads():
         "lanes": _of_matrices(jrx.slogdet_and_inv, 603, 12),
         "blocked": _of_matrices(jrx.slogdet, 5, 100),
         "shared-matrix": _of_matrices(jrx.slogdet_and_inv, 1, 400),
+        "solve-registers": _of_solve(10_003, 4, 1),
+        "solve-shared-sides": _of_solve(1, 70, 900),
+        "factors-lanes": _of_factors(1003, 12),
+        "factors-blocked": _of_factors(19, 70),
         "split-sum": _of_sum((100_003, 3), 0),
         "wide": _of_layer(20, 32, 32, groups=1, has_gradients=True),
         "thin": _of_layer(40, 64, 1, groups=1),
