@@ -27,6 +27,10 @@ class System(NamedTuple):
     conjugated: bool = False
     by_rows: bool = False  # the right-hand sides and the solutions are rows, not columns
 
+    @property
+    def has_two_triangles(self) -> bool:
+        return self.factors.startswith(("lu", "cholesky"))
+
 
 def triangular(lower: bool, unit: bool = False) -> Factors:
     if unit:

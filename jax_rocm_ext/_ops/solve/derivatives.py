@@ -99,7 +99,7 @@ def _substitute_jvp(
     )
     if type(da) is ad.Zero:
         return [solve(b)], [solve(db)]
-    if system.factors.startswith(("lu", "cholesky")):
+    if system.has_two_triangles:
         each = _triangular_solve(implementation)
         return _jvp_of(
             functools.partial(plain.by_triangles, each, system=system), primals, tangents

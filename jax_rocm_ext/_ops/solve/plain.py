@@ -42,11 +42,11 @@ def substitute(*operands: Array, system: System) -> list[Array]:
 def by_triangles(each: TriangularSolve, a: Array, *others: Array, system: System) -> Array:
     """A substitution, as one or two triangular solves."""
     *pivots, b = others
+    if not system.has_two_triangles:
+        return each(a, b, system)
     if system.factors == "lu":
         permutation = lax.linalg.lu_pivots_to_permutation(pivots[0][..., 0, :], a.shape[-1])
         return _with_lu(each, a, permutation, b, system)
-    if not system.factors.startswith("cholesky"):
-        return each(a, b, system)
     is_lower = system.factors == "cholesky_lower"
     conjugated = system.conjugated != system.transposed  # the matrix is Hermitian
     for is_adjoint in (not is_lower, is_lower):

@@ -40,7 +40,7 @@ def _is_few(call: Call) -> bool:
         return False
     if call.system is None:
         return call.batch * call.n <= (_MAX_FEW_SCALARS if call.n == 1 else _MAX_FEW_ROWS)
-    if call.system.factors.startswith(("lu", "cholesky")) or call.n > _MAX_FEW_TRIANGLE_ORDER:
+    if call.system.has_two_triangles or call.n > _MAX_FEW_TRIANGLE_ORDER:
         return False
     return call.batch < (4 if call.count == 1 else 16) and (call.count <= 64 or call.n == 1)
 
