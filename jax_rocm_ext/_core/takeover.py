@@ -1,4 +1,4 @@
-"""What the hooks of lowering rules share."""
+"""What the hooks of all operations share."""
 
 import contextlib
 import inspect
@@ -53,6 +53,26 @@ def hook(
         return routing.supervised(ours_or_stock)(platform, ctx, stock, *operands, **params)
 
     return patches.lowering(primitive_name, rule)
+
+
+def trace_hook(
+    name: str, ours: Callable[..., Any], is_ours: Callable[..., bool]
+) -> contextlib.AbstractContextManager[None]:
+    """Makes a function of `jax.numpy.linalg` trace `ours` for the calls that `is_ours` accepts.
+
+    Both get the arguments by name. `is_ours` gets none if they do not fit JAX's signature.
+    """
+
+    def trace(stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        try:
+            given = inspect.signature(stock).bind(*args, **kwargs).arguments
+        except TypeError:
+            given = {}
+        if name not in switch.operations.value or not is_ours(**given):
+            return stock(*args, **kwargs)
+        return ours(**given)
+
+    return patches.body(name, trace)
 
 
 def _mismatch(signature: inspect.Signature, *args: Any, **kwargs: Any) -> str | None:

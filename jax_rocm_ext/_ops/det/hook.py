@@ -3,14 +3,14 @@
 import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jax_rocm_ext._core import switch
+from jax_rocm_ext._core import takeover
 from jax_rocm_ext._core.compat import patches
 from jax_rocm_ext._ops.det import api
 
@@ -19,18 +19,12 @@ from jax_rocm_ext._ops.det import api
 def install(name: str) -> Iterator[None]:
     # As our own `det`, so that the lowering sees the arithmetic that it may fuse with.
     inlining = patches.inlining(name) if name == "det" else contextlib.nullcontext()
-    with patches.body(name, functools.partial(_trace, name)), inlining:
+    with takeover.trace_hook(name, functools.partial(_trace, name), _is_ours), inlining:
         yield
 
 
-def _trace(name: str, stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    try:
-        arguments = inspect.signature(stock).bind(*args, **kwargs).arguments
-    except TypeError:
-        arguments = {}
-    if name not in switch.operations.value or not _is_ours(**arguments):
-        return stock(*args, **kwargs)
-    return inspect.unwrap(getattr(api, name))(arguments["a"])
+def _trace(name: str, a: Any, **_: Any) -> Any:
+    return inspect.unwrap(getattr(api, name))(a)
 
 
 def _is_ours(a: Any = None, method: Any = None, **unknown: Any) -> bool:

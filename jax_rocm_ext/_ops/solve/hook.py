@@ -34,7 +34,7 @@ def install(name: str) -> Iterator[None]:
     }
     with contextlib.ExitStack() as hooks:
         if name == "solve":
-            hooks.enter_context(patches.body(name, _trace_solve))
+            hooks.enter_context(takeover.trace_hook(name, inspect.unwrap(api.solve), _is_ours))
         else:
             hooks.enter_context(takeover.hook(name, f"linalg.{name}_p", attempts[name]))
         if name == "cholesky":
@@ -97,16 +97,6 @@ def _trace_product(stock: Callable[..., Array], a: Array, b: Array, **options: A
     if "cholesky" in switch.operations.value and products.are_small(a.shape, b.shape):
         return products.matmul(a, b)
     return stock(a, b, **options)
-
-
-def _trace_solve(stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    try:
-        given = inspect.signature(stock).bind(*args, **kwargs).arguments
-    except TypeError:
-        given = {}
-    if "solve" not in switch.operations.value or not _is_ours(**given):
-        return stock(*args, **kwargs)
-    return inspect.unwrap(api.solve)(**given)
 
 
 def _is_ours(a: Any = None, b: Any = None, **unknown: Any) -> bool:
