@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from benchmarks import conv as targets
 from jax_rocm_ext._cli import main
 from jax_rocm_ext._core.harness.rows import WrongResultError
 from jax_rocm_ext._ops.conv.benchmark import layers as conv_layers
@@ -51,6 +52,13 @@ def test_pytorch_computes_the_same_in_both_memory_formats(torch, size):
         problem.check([result[:, :, 0] for result in results] if len(size) == 1 else results)
 
 
+def test_an_even_kernel_without_a_stride_is_the_same_for_all(torch):
+    problem = _problem("first", layer=conv_layers.Layer(2, (5, 6), 3, 3, 4, 1, groups=3))
+    problem.check(jax.jit(problem.ours)(*problem.operands))
+    results = problem.torch(torch, *problem.torch_operands[0](torch))
+    problem.check([result.detach().cpu().numpy() for result in results])
+
+
 def test_pytorch_accepts_the_padding_of_every_layer():
     for layer in conv_rows.LAYERS.values():
         assert 0 <= layer.output_padding < max(layer.stride, layer.dilation)
@@ -60,3 +68,14 @@ def test_gpu_batches_exceed_a_gibibyte():
     for row in conv_rows.rows(on_gpu=True, sweep=True):
         x, _, y = map(math.prod, row.layer.shapes)
         assert ((x + y) * jnp.dtype(row.dtype).itemsize > 2**30) != row.layer.keeps_batch
+
+
+def test_a_gpu_runs_each_reported_and_training_layer_as_it_is_met():
+    uses = conv_layers.REPORTED | conv_layers.TRAINING
+    found = {(r.name, r.dtype, r.layout) for r in conv_rows.rows(on_gpu=True) if r.name in uses}
+    assert found == {(name, use.dtype, use.layout) for name, use in uses.items()}
+
+
+@pytest.mark.parametrize(("goals", "on_gpu"), [(targets.CPU, False), (targets.GPU, True)])
+def test_every_target_has_rows(goals, on_gpu):
+    assert all(any(map(goal.covers, conv_rows.rows(on_gpu, sweep=not on_gpu))) for goal in goals)

@@ -8,7 +8,10 @@ Shape = tuple[int, ...]
 
 @dataclasses.dataclass(frozen=True)
 class Layer:
-    """Its padding makes the result `stride` times as long as the input, as in a decoder."""
+    """Its padding makes the result `stride` times as long as the input, as in a decoder.
+
+    PyTorch cannot pad an even kernel so without a stride, and that result is one element shorter.
+    """
 
     batch: int
     size: Shape
@@ -35,7 +38,12 @@ class Layer:
 
     @property
     def output_padding(self) -> int:
-        return self.stride - self.span + 2 * self.padding
+        return min(self.stride - self.span + 2 * self.padding, max(self.stride, self.dilation) - 1)
+
+    @property
+    def result_size(self) -> Shape:
+        last = self.span - 2 * self.padding + self.output_padding
+        return tuple((size - 1) * self.stride + last for size in self.size)
 
     @property
     def shapes(self) -> tuple[Shape, Shape, Shape]:
@@ -43,7 +51,7 @@ class Layer:
         return (
             (self.batch, self.inputs, *self.size),
             (self.inputs, self.outputs // self.groups, *(self.taps,) * self.rank),
-            (self.batch, self.outputs, *(size * self.stride for size in self.size)),
+            (self.batch, self.outputs, *self.result_size),
         )
 
     @property
@@ -90,4 +98,42 @@ SWEEP = {
     "depthwise-3d": Layer(2, (13, 15, 17), 24, 24, taps=3, stride=2, groups=24),
     "depthwise-7": Layer(8, (27, 27), 100, 100, taps=7, stride=1, groups=100),
     "depthwise-rgb": Layer(4, (127, 127), 3, 3, taps=4, stride=2, groups=3),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Use:
+    """A layer in the type and the layout in which it is met."""
+
+    layer: Layer
+    dtype: str
+    layout: str
+
+
+# Users have reported these as slow on a GPU.
+REPORTED = {
+    "wide-upsample": Use(
+        Layer(1, (128, 128), 512, 256, taps=3, stride=2, keeps_batch=True), "bfloat16", "first"
+    ),
+    "volume-last": Use(
+        Layer(1, (64, 64, 32), 64, 1, taps=3, stride=2, keeps_batch=True), "bfloat16", "first"
+    ),
+    "inverse-stft": Use(
+        Layer(4, (251,), 513, 1, taps=1024, stride=256, keeps_batch=True), "float32", "first"
+    ),
+    "depthwise-one": Use(
+        Layer(1, (124, 124), 256, 256, taps=3, stride=1, groups=256, keeps_batch=True),
+        "float32",
+        "last",
+    ),
+}
+
+# The depthwise and grouped layers of well-known networks, at the batches that they train with.
+TRAINING = {
+    "mobilenet": Use(Layer(32, (28, 28), 192, 192, 3, stride=1, groups=192), "float32", "last"),
+    "convnext": Use(Layer(32, (28, 28), 192, 192, 7, stride=1, groups=192), "bfloat16", "last"),
+    "mamba": Use(Layer(8, (1024,), 768, 768, 4, stride=1, groups=768), "bfloat16", "first"),
+    "conformer": Use(Layer(32, (500,), 256, 256, 31, stride=1, groups=256), "float32", "first"),
+    "resnext-4": Use(Layer(32, (56, 56), 128, 128, 3, stride=1, groups=32), "bfloat16", "last"),
+    "resnext-8": Use(Layer(32, (28, 28), 256, 256, 3, stride=1, groups=32), "float32", "first"),
 }

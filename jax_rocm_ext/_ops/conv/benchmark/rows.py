@@ -16,13 +16,14 @@ from jax import lax
 import jax_rocm_ext
 from jax_rocm_ext._core.harness.rows import Filter, FirstCall, Problem, Table
 from jax_rocm_ext._ops.conv.benchmark.check import check
-from jax_rocm_ext._ops.conv.benchmark.layers import MAIN, SWEEP, Layer
+from jax_rocm_ext._ops.conv.benchmark.layers import MAIN, REPORTED, SWEEP, TRAINING, Layer
 
 DTYPES = ("float32", "bfloat16")
 KINDS = ("conv", "conv-gradient")  # the second is the result and both gradients
 # Of the channels. With them last the weights are as in Flax, and with them first as in PyTorch.
 LAYOUTS = ("last", "first")
-LAYERS = MAIN | SWEEP
+_USES = REPORTED | TRAINING
+LAYERS = MAIN | SWEEP | {name: use.layer for name, use in _USES.items()}
 _HEADLINE = ("dcgan", "dcgan-last", "unet", "unet-3d", "resnext")
 
 # On a GPU the input and the result together are over this many bytes, far past its last cache.
@@ -48,6 +49,12 @@ class Row:
         return self.name in MAIN and (self.dtype, self.layout) == ("float32", "last")
 
     @property
+    def is_as_used(self) -> bool:
+        """Whether a reported or a training layer has the type and the layout that it is met in."""
+        use = _USES.get(self.name)
+        return use is not None and (use.dtype, use.layout) == (self.dtype, self.layout)
+
+    @property
     def is_headline(self) -> bool:
         return (self.kind, self.layout) == ("conv", "last") and self.name in _HEADLINE
 
@@ -59,9 +66,12 @@ def _filling_a_gpu(layer: Layer, dtype: str) -> Layer:
 
 
 def rows(on_gpu: bool, sweep: bool = False) -> Iterator[Row]:
-    for dtype, (name, layer) in itertools.product(DTYPES, (LAYERS if sweep else MAIN).items()):
-        layer = _filling_a_gpu(layer, dtype) if on_gpu else layer
-        yield from (Row(kind, dtype, layout, name, layer) for layout in LAYOUTS for kind in KINDS)
+    """Those of the main layers, and on a GPU the reported and training ones. A sweep has all."""
+    for dtype, name, layout, kind in itertools.product(DTYPES, LAYERS, LAYOUTS, KINDS):
+        layer = _filling_a_gpu(LAYERS[name], dtype) if on_gpu else LAYERS[name]
+        row = Row(kind, dtype, layout, name, layer)
+        if sweep or name in MAIN or (on_gpu and row.is_as_used):
+            yield row
 
 
 def _transposed(w: Any, groups: int) -> Any:
