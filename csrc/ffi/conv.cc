@@ -3,12 +3,56 @@
 #include <algorithm>
 #include <array>
 #include <optional>
+#include <string>
+#include <string_view>
 #include <vector>
 
 namespace jrx {
 namespace {
 
 using Shape = std::vector<int64_t>;
+
+// The attributes of a call. plan/conv.h says what they mean.
+struct ConvAttributes {
+  // "coarse", "fine" or "weights". The operands are the other two, in that order.
+  std::string_view result;
+  // One entry for each spatial axis.
+  ffi::Span<const int64_t> strides, dilations, padding;
+  int64_t groups;
+  bool flipped, coarse_channels_first, fine_channels_first;
+  // The weights' two axes of channels; the others are taps and must be neighbours. One of the two
+  // holds the channels of all groups, and the other those of one.
+  int64_t coarse_axis, fine_axis;
+  bool allows_tf32 = false;  // the only one that a call may leave out
+};
+
+Status decode_attributes(const ffi::Dictionary& named, ConvAttributes& attributes) {
+  size_t known = 0;
+  const char* faulty = nullptr;
+  const auto read = [&](const char* name, auto& member) {
+    const auto value = named.get<std::remove_reference_t<decltype(member)>>(name);
+    if (value.has_value()) {
+      member = *value;
+      ++known;
+    } else if (!faulty) {
+      faulty = name;
+    }
+  };
+  read("result", attributes.result);
+  read("strides", attributes.strides);
+  read("dilations", attributes.dilations);
+  read("padding", attributes.padding);
+  read("groups", attributes.groups);
+  read("flipped", attributes.flipped);
+  read("coarse_channels_first", attributes.coarse_channels_first);
+  read("fine_channels_first", attributes.fine_channels_first);
+  read("coarse_axis", attributes.coarse_axis);
+  read("fine_axis", attributes.fine_axis);
+  if (named.contains("allows_tf32")) read("allows_tf32", attributes.allows_tf32);
+  if (faulty) return Status::invalid(std::string("cannot decode the attribute ") + faulty);
+  if (known != named.size()) return Status::invalid("cannot decode an unknown attribute");
+  return {};
+}
 
 std::optional<Role> role_of(std::string_view name) {
   if (name == "coarse") return Role::kCoarse;
@@ -130,7 +174,9 @@ Status decode_shapes(const std::array<ffi::AnyBuffer, 3>& arrays, const ConvAttr
 
 Status ConvTarget::decode(ConvProblem& problem, ffi::AnyBuffer first, ffi::AnyBuffer second,
                           ffi::Result<ffi::AnyBuffer> result, ffi::Result<ffi::AnyBuffer> workspace,
-                          ConvAttributes attributes) {
+                          ffi::Dictionary named) {
+  ConvAttributes attributes{};
+  if (Status status = decode_attributes(named, attributes); !status.ok()) return status;
   const std::optional<Role> role = role_of(attributes.result);
   if (!role) return Status::invalid("result must be 'coarse', 'fine' or 'weights'");
   const ffi::DataType type = first.element_type();
@@ -154,6 +200,7 @@ Status ConvTarget::decode(ConvProblem& problem, ffi::AnyBuffer first, ffi::AnyBu
   }
   problem.result_role = *role;
   problem.dtype = *dtype;
+  problem.allows_tf32 = attributes.allows_tf32;
   describe_results(*result, *workspace, problem);
   return decode_shapes(arrays, attributes, problem);
 }

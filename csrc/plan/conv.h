@@ -24,7 +24,7 @@ inline constexpr KernelEntry kConvKernels[] = {
     {"conv_grouped", kCpu},    // a vector holds several small groups
     {"conv_depthwise", kCpu},  // a lane is a group
     {"conv_direct", kGpu},     // operands come straight from memory
-    {"conv_tiled", kGpu},      // an implicit matrix product, tiled in LDS
+    {"conv_tiled", kGpu},      // an implicit product on matrix cores, tiled in LDS
     {"conv_large", kGpu},      // every index has 64 bits
 };
 
@@ -54,6 +54,7 @@ struct ConvProblem {
   Role result_role = Role::kFine;
   Dtype dtype = Dtype::kF32;  // of the operands: a float of any width
   int result_bytes = 4;       // a 16-bit float is summed in float32 and stored in 2 or 4 bytes
+  bool allows_tf32 = false;   // whether operands of float32 may be rounded to ten bits of fraction
 
   int64_t instances = 1, groups = 1;
   ConvAxis axes[kConvAxes];

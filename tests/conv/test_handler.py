@@ -1,10 +1,15 @@
 """The FFI target called directly. It must answer a bad call with an error, never with a crash."""
 
+from types import SimpleNamespace
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from direct_calls import call_target, refused
 from jax import ShapeDtypeStruct as Type
+
+from jax_rocm_ext._ops.conv import native
 
 from . import oracle
 from .checks import TARGET, assert_same, exact, operands
@@ -46,6 +51,37 @@ def test_each_role():
     for (role, arrays, result), right in zip(calls, expected, strict=True):
         found = _call(arrays, [result, WORKSPACE], ATTRIBUTES | {"result": role})
         assert_same(found, right.astype(F32), role)
+
+
+@pytest.mark.parametrize("attributes", [{}, {"allows_tf32": False}], ids=["left-out", "false"])
+def test_float32_keeps_its_bits_unless_tf32_is_allowed(attributes):
+    layer = LAYER.but(size=(5,), inputs=16, outputs=16)
+    x, w, y = operands(layer, F32)
+    x *= F32(1 + 2**-12)
+    found = _call([x, w], [y, WORKSPACE], ATTRIBUTES | attributes)
+    assert_same(found, oracle.result(layer, x, w).astype(F32))
+
+
+@pytest.mark.parametrize(
+    ("platform", "dtype", "precision", "default", "allowed"),
+    [
+        ("cuda", F32, None, None, True),
+        ("cuda", F32, "high", "highest", True),
+        ("cuda", F32, None, "tensorfloat32", True),
+        ("cuda", F32, "TF32_TF32_F32", None, True),
+        ("cuda", F32, None, "highest", False),
+        ("cuda", F32, ("default", "highest"), None, False),
+        ("cuda", F32, "TF32_TF32_F32_X3", None, False),
+        ("cuda", F32, None, "F32_F32_F32", False),
+        ("cuda", np.float16, None, None, False),
+        ("rocm", F32, None, None, False),
+        ("cpu", F32, None, None, False),
+    ],
+)
+def test_which_calls_allow_tf32(platform, dtype, precision, default, allowed):
+    call = SimpleNamespace(platform=platform, operand_dtype=np.dtype(dtype), precision=precision)
+    with jax.default_matmul_precision(default):
+        assert native.allows_tf32(call) == allowed
 
 
 @pytest.mark.parametrize("size", [0, 25, 2 * W.nbytes + 1, 2**16])
@@ -168,8 +204,17 @@ def test_bad_call(changes, message):
         ([X, W], [Y], ATTRIBUTES),
         ([X, W], [Y, WORKSPACE], {"result": "fine"}),
         ([X, W], [Y, WORKSPACE], ATTRIBUTES | {"strides": np.array([2], np.int32)}),
+        ([X, W], [Y, WORKSPACE], ATTRIBUTES | {"allows_tf32": np.int64(1)}),
+        ([X, W], [Y, WORKSPACE], ATTRIBUTES | {"allows_tf16": True}),
     ],
-    ids=["one-operand", "no-workspace", "missing-attributes", "narrow-attribute"],
+    ids=[
+        "one-operand",
+        "no-workspace",
+        "missing-attributes",
+        "narrow-attribute",
+        "optional-attribute",
+        "unknown-attribute",
+    ],
 )
 def test_bad_signature(arrays, results, attributes):
     with refused("Wrong|decode"):

@@ -1,4 +1,5 @@
 // Convolutions of random geometry against their definition.
+#include <cstring>
 #include <utility>
 
 #include "case.h"
@@ -70,6 +71,19 @@ std::vector<int64_t> plant_special(const ConvGeometry& geometry, Operand& operan
   return exposed;
 }
 
+// Leaves ten bits of fraction, so that rounding to TF32 loses nothing more.
+void truncate_to_tf32(FloatArray& array) {
+  for (int64_t i = 0, size = array.size(); i < size; ++i) {
+    const float value = static_cast<float>(array[i]);
+    uint32_t bits;
+    std::memcpy(&bits, &value, sizeof bits);
+    bits &= ~0x1fffu;
+    float truncated;
+    std::memcpy(&truncated, &bits, sizeof bits);
+    array.set(i, truncated);
+  }
+}
+
 }  // namespace
 
 void check_conv(Case& trial) {
@@ -88,6 +102,11 @@ void check_conv(Case& trial) {
   if (random.one_in(2)) std::swap(first, second);
   terms.fill(first.values, random);
   terms.fill_factors(second.values, random);
+  problem.allows_tf32 = terms.dtype() == Dtype::kF32 && random.one_in(3);
+  if (problem.allows_tf32) {
+    truncate_to_tf32(first.values);
+    truncate_to_tf32(second.values);
+  }
   std::vector<int64_t> exposed;
   if (terms.wants_specials()) exposed = plant_special(geometry, first, random);
 

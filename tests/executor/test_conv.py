@@ -15,6 +15,7 @@ from conv.layers import FIRST, Layer
 
 from executor import configured, counting, divide
 from jax_rocm_ext._core import lowering
+from jax_rocm_ext._ops.conv import native
 
 pytestmark = pytest.mark.unoptimised
 
@@ -68,9 +69,42 @@ def test_work_past_the_grid_limit(dtype, layer):
 def test_thread_order_and_wave_width_change_no_bit(layer):
     generator = np.random.default_rng(0)
     arrays = [generator.standard_normal(shape, np.float32) for shape in layer.shapes]
-    first, second = run(layer, arrays, seed=1, wave=32)[0], run(layer, arrays, seed=2, wave=64)[0]
+    first, _ = run(layer, arrays, seed=1, wave=32, cores="plain")
+    second, _ = run(layer, arrays, seed=2, wave=64, cores="plain")
     for ours, again in zip(first, second, strict=True):
         assert_same(ours, again)
+
+
+# A ragged second tile of rows or of columns, in two groups. The first has vectors in every type.
+TILES = {
+    "last": Layer((131,), (2,), (1,), 16, 40, groups=2),
+    "first": Layer((2, 3), (2, 2), (1, 2), 17, 67, groups=2, batch=1, layout=FIRST),
+}
+
+
+@pytest.mark.parametrize("cores", ["cdna", "rdna3", "rdna4", "nvidia", "plain"])
+@pytest.mark.parametrize(("name", "dtype"), [("last", "bfloat16"), ("first", "float16")])
+def test_tiles_on_each_form_of_matrix_cores(name, dtype, cores):
+    with routes.kernels_called() as calls:
+        check(TILES[name], dtype, cores=cores, wave=64 if cores == "cdna" else 32)
+    assert calls == {"conv_tiled": 3}
+
+
+@pytest.mark.parametrize(
+    ("cores", "allowed", "rounds"),
+    [("nvidia", True, True), ("nvidia", False, False), ("cdna", True, False)],
+)
+def test_only_nvidia_rounds_to_tf32_and_only_if_allowed(cores, allowed, rounds, monkeypatch):
+    """TF32 has no bit for the 2^-12, and float32 holds every sum of one such operand's products."""
+    monkeypatch.setattr(native, "allows_tf32", lambda call: allowed)
+    layer = CLASSES["tiled"]
+    x, w, cotangent = operands(layer, "float32")
+    finer = x * np.float32(1 + 2**-12)
+    compiled = program.__wrapped__((layer,), "native")
+    outputs, _ = run(layer, [finer, w, cotangent], compiled, cores=cores, wave=64)
+    expected = oracle.result_and_gradients(layer, x if rounds else finer, w, cotangent)
+    for ours, right in zip(outputs, expected, strict=True):
+        assert_same(ours, right.astype(np.float32))
 
 
 @pytest.mark.parametrize("name", ["depthwise", "thin", "tiled", "gaps-first"])
@@ -122,6 +156,8 @@ LONG = {
     ids=["one-round", "short-last-round", "a-part-a-round", "no-room-for-rounds"],
 )
 def test_a_long_gradient_takes_rounds(dtype, workspace, launches, layer, monkeypatch):
+    if layer is LONG["tiled"] and dtype != "float32":  # whose panels hold twice the terms
+        layer = layer.but(batch=6)
     x, w, cotangent = operands(layer, dtype)
     gradient = jax.jit(weights_gradient(layer, workspace, monkeypatch))
     with configured(max_chain=1), counting() as counters:

@@ -16,6 +16,8 @@ LEAST_OCCUPANCY = {target: 2 if is_cdna(target) else 6 for target in TARGETS}
 IEEE_MODE = {"denorm_mode_32": 3, "denorm_mode_16_64": 3, "round_mode_32": 0, "round_mode_16_64": 0}
 
 FAMILIES_WITH_WIDE_LOADS = {
+    "conv_tiled",
+    "conv_tiled_weights",
     "det_registers",
     "det_tiles",
     "lu_columns",
@@ -25,7 +27,7 @@ FAMILIES_WITH_WIDE_LOADS = {
     "sum_tiles",
 }
 # Four channels to a load, which for a 16-bit type is 64 bits.
-FAMILIES_WITH_QUADS = {"conv_direct", "conv_direct_weights", "conv_tiled", "conv_tiled_weights"}
+FAMILIES_WITH_QUADS = {"conv_direct", "conv_direct_weights"}
 FAMILIES = {
     *FAMILIES_WITH_WIDE_LOADS,
     *FAMILIES_WITH_QUADS,

@@ -14,7 +14,7 @@ MFMA = {
 }
 PRODUCTS = {
     "gfx90a": {
-        "float16": ["v_mfma_f32_16x16x16f16"],
+        "float16": ["v_mfma_f32_16x16x4f32"] * 4,  # which keeps subnormal numbers
         "bfloat16": ["v_mfma_f32_16x16x16bf16_1k"],
         "float32": ["v_mfma_f32_16x16x4f32"] * 4,
         "float64": ["v_mfma_f64_16x16x4f64"] * 4,

@@ -244,7 +244,7 @@ inline bool try_direct(Job& job) {
   if (!narrow.all_fit()) return false;
 
   clear_gaps(job);
-  a.weights = pack_weights(job, a);
+  a.weights = pack_weights(job, a, {a.target.channels, kQuad});
   const bool vectorised = a.source.vectorised && a.target.vectorised && a.weights.vectorised;
   job.run(pick_variant<Direct>(job, vectorised), divide_up(threads, kThreads), a);
   return true;

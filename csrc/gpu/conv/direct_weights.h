@@ -29,7 +29,7 @@ struct DirectWeightsArguments : GradientViews {
 };
 
 // A thread's place in its block's table.
-struct Place {
+struct Seat {
   int row;        // kThreads if it has no cell
   int top, step;  // the first thread of its column, and the distance to the next
 };
@@ -84,7 +84,7 @@ class CellSum {
   }
 
   // Adds up a column, a tap at a time, and its rows share the stores. All threads must call this.
-  JRX_DEVICE void store(int slot, Place place) {
+  JRX_DEVICE void store(int slot, Seat seat) {
     A* const table = reinterpret_cast<A*>(dynamic_lds());
     JRX_NO_UNROLL
     for (int j = 0; j < kCellTaps; ++j) {
@@ -92,7 +92,7 @@ class CellSum {
       for (int i = 0; i < kSums; ++i) table[i * kThreads + threadIdx.x] = sums_[0][i];
       shift_down(sums_);
       __syncthreads();
-      if (first_tap_ + j < a_.taps) store_tap(table, slot, first_tap_ + j, place);
+      if (first_tap_ + j < a_.taps) store_tap(table, slot, first_tap_ + j, seat);
       __syncthreads();
     }
   }
@@ -124,14 +124,14 @@ class CellSum {
     }
   }
 
-  JRX_DEVICE void store_tap(const A* table, int slot, int tap, Place place) const {
+  JRX_DEVICE void store_tap(const A* table, int slot, int tap, Seat seat) const {
     JRX_NO_UNROLL
-    for (int i = place.row; i < kSums; i += a_.rows) {
+    for (int i = seat.row; i < kSums; i += a_.rows) {
       const int source = kDepthwise ? 0 : source_ + i / kQuad, target = target_ + i % kQuad;
       if (source >= a_.source.channels || target >= a_.target.channels) continue;
       A sum = 0;
       JRX_NO_UNROLL
-      for (int r = 0; r < a_.rows; ++r) sum += table[i * kThreads + place.top + r * place.step];
+      for (int r = 0; r < a_.rows; ++r) sum += table[i * kThreads + seat.top + r * seat.step];
       store_any(a_.weights.buffer, a_.weights.offset(slot, group_, tap, source, target), sum);
     }
   }
@@ -154,16 +154,16 @@ __global__ void __launch_bounds__(kThreads) conv_direct_weights(DirectWeightsArg
   const bool has_cell = column < a.columns && row < a.rows && cell < a.cells;
 
   // Hidden from the compiler, which would otherwise keep their inputs in scalar registers.
-  const Place place{opaque_vector(has_cell ? row : kThreads),
-                    opaque_vector(a.along_cells ? column : column * a.rows),
-                    opaque_vector(a.along_cells ? a.columns : 1)};
+  const Seat seat{opaque_vector(has_cell ? row : kThreads),
+                  opaque_vector(a.along_cells ? column : column * a.rows),
+                  opaque_vector(a.along_cells ? a.columns : 1)};
   const int instance = opaque_vector(block.rest);
 
   CellSum<T, kDepthwise, kVectorised> sum(a, has_cell ? cell : 0);
   const int end = has_cell ? smaller(begin + a.part_length, a.terms) : 0;
   JRX_NO_UNROLL
   for (int strip = begin + row; strip < end; strip += a.rows) sum.add_strip(instance, strip);
-  sum.store(slot, place);
+  sum.store(slot, seat);
 }
 
 template <class T, bool kDepthwise, bool kVectorised>

@@ -2,9 +2,10 @@
 #pragma once
 
 #include <algorithm>
-#include <type_traits>
 
 #include "gpu/runtime/grids.h"
+#include "gpu/wave/matrix.h"
+#include "gpu/wave/opaque.h"
 #include "plan/conv.h"
 
 namespace jrx::gpu::conv {
@@ -15,10 +16,6 @@ struct Buffer {
   void* data;
   Dtype dtype;
 };
-
-// The type that sums of T are kept in.
-template <class T>
-using SumOf = std::conditional_t<std::is_enum_v<T>, float, T>;
 
 // A kernel's instance, and the LDS that it needs.
 template <class Arguments>

@@ -22,6 +22,10 @@ namespace {
 // With fewer channels on either side, most of a tile would be padding.
 constexpr int kLeastTiledChannels = 16;
 
+bool is_tiled(const ConvProblem& problem) {
+  return std::min(problem.coarse.channels, problem.fine.channels) >= kLeastTiledChannels;
+}
+
 // Returns false, and enqueues nothing, if the problem is one for large.h.
 bool try_32_bits(conv::Job& job, bool tiled) {
   if (job.problem.result_role == Role::kWeights) {
@@ -55,14 +59,14 @@ ConvProblem some_instances(const conv::Job& job, int64_t first, int64_t count) {
 int64_t workspace_bytes(const ConvProblem& problem) {
   const Limits limits;
   const conv::Job job(problem, limits, nullptr);
-  return problem.result_role == Role::kWeights ? conv::bytes_for_parts(job)
-                                               : conv::bytes_for_packing(job);
+  if (problem.result_role == Role::kWeights) return conv::bytes_for_parts(job);
+  const conv::Packing in_quads{job.gather.target.channels, conv::kQuad};
+  return (is_tiled(problem) ? conv::tiled_packing(job) : in_quads).bytes(job);
 }
 
 Status enqueue(const ConvProblem& problem, const Limits& limits, void* stream) {
   const conv::Job whole(problem, limits, stream);
-  const bool tiled =
-      std::min(problem.coarse.channels, problem.fine.channels) >= kLeastTiledChannels;
+  const bool tiled = is_tiled(problem);
   // The weights of all instances in a launch share one 32-bit offset, and a copy pads them to
   // quads.
   const int64_t room =

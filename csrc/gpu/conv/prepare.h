@@ -41,38 +41,54 @@ struct PackArguments {
   int targets, count, first_block;
 };
 
-// A thread copies one weight to [instance][tap][source][group][target, in whole quads].
+// A thread copies one weight to [instance][tap][source][group][target], where zeros pad the
+// targets.
 static __global__ void __launch_bounds__(kThreads) conv_pack(PackArguments a) {
   const int index = (a.first_block + blockIdx.x) * kThreads + threadIdx.x;
   if (index >= a.count) return;
   Digits digits{index};
-  const int target = smaller(digits.take(a.padded_targets), a.targets - 1);
+  const int target = digits.take(a.padded_targets);
   const int group = digits.take(a.groups), source = digits.take(a.sources);
   const int tap = digits.take(a.taps);
-  const int offset = a.weights.offset(digits.rest, group, tap, source, target);
-  store_any(a.packed, index, load_any(a.weights.buffer, offset));
+  double weight = 0;
+  if (target < a.targets) {
+    weight = load_any(a.weights.buffer, a.weights.offset(digits.rest, group, tap, source, target));
+  }
+  store_any(a.packed, index, weight);
 }
 
-inline int64_t bytes_for_packing(const Job& job) {
-  const int64_t channels = job.gather.target.channels;
-  return job.all_weights() / channels * round_up(channels, kQuad) * size_of(job.problem.dtype);
-}
+// How a kernel reads weights: `width` of a group's `targets` at a time.
+struct Packing {
+  int64_t targets;
+  int width;
+
+  int64_t count(const Job& job) const {
+    return job.all_weights() / targets * round_up(targets, width);
+  }
+  int64_t bytes(const Job& job) const { return count(job) * size_of(job.problem.dtype); }
+  bool has_room(const Job& job) const {
+    const ConvProblem& problem = job.problem;
+    return bytes(job) <= problem.workspace_bytes &&
+           is_aligned({problem.workspace, problem.dtype}, width);
+  }
+};
 
 // Returns the weights to read: these if they are vectorised, or else a copy that is, if the
 // workspace holds one.
-inline WeightsView pack_weights(Job& job, const Views& views) {
-  const ConvProblem& problem = job.problem;
-  const int sources = static_cast<int>(job.gather.source.channels);
-  const int padded = static_cast<int>(round_up(views.target.channels, kQuad));
-  const int row = views.groups * padded, size = views.taps * sources * row;
-  const int count = static_cast<int>(problem.instances) * size;
-  const Buffer packed{problem.workspace, problem.dtype};
-  const bool has_room = bytes_for_packing(job) <= problem.workspace_bytes;
-  if (views.weights.vectorised || !has_room || !is_aligned_for_quads(packed)) return views.weights;
+inline WeightsView pack_weights(Job& job, const Views& views, Packing packing) {
+  const int targets = static_cast<int>(packing.targets);
+  WeightsView weights = views.weights;
+  weights.vectorised = weights.has_runs_of(packing.width, targets);
+  if (weights.vectorised || !packing.has_room(job)) return weights;
 
+  const int sources = weights.size / views.taps / views.groups / targets;
+  const int padded = static_cast<int>(round_up(targets, packing.width));
+  const int row = views.groups * padded, size = views.taps * sources * row;
+  const int count = static_cast<int>(packing.count(job));
+  const Buffer packed{job.problem.workspace, job.problem.dtype};
   job.run({conv_pack}, divide_up(count, kThreads),
-          PackArguments{views.weights, packed, Divider(padded), Divider(views.groups),
-                        Divider(sources), Divider(views.taps), views.target.channels, count, 0});
+          PackArguments{weights, packed, Divider(padded), Divider(views.groups), Divider(sources),
+                        Divider(views.taps), targets, count, 0});
   return {packed, size, /*first_tap=*/0, sources * row, padded, row, 1, /*vectorised=*/true};
 }
 

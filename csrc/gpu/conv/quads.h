@@ -12,6 +12,8 @@ namespace jrx::gpu::conv {
 
 constexpr int kQuad = 4;
 
+using Bits64 __attribute__((may_alias)) = uint64_t;
+
 constexpr int64_t quads_in(int64_t channels) { return divide_up(channels, kQuad); }
 
 template <class T>

@@ -20,10 +20,14 @@ JRX_DEVICE bool is_below(int index, int size) {
   return static_cast<unsigned>(index) < static_cast<unsigned>(size);
 }
 
-inline bool is_aligned_for_quads(Buffer buffer) {
-  const int bytes = std::min(16, kQuad * size_of(buffer.dtype));
+// For accesses of so many elements.
+inline bool is_aligned(Buffer buffer, int width) {
+  const int bytes = std::min(16, width * size_of(buffer.dtype));
   return reinterpret_cast<uintptr_t>(buffer.data) % bytes == 0;
 }
+
+// The elements in 16 bytes.
+inline int vector_width(const Job& job) { return 16 / size_of(job.problem.dtype); }
 
 struct ArrayView {
   Buffer buffer;
@@ -32,6 +36,10 @@ struct ArrayView {
   int channels, channel_stride;
   bool vectorised;
 
+  // Whether so many channels move as one.
+  bool has_runs_of(int width) const {
+    return channel_stride == 1 && channels % width == 0 && is_aligned(buffer, width);
+  }
   constexpr int64_t along(int axis, int steps) const { return int64_t{steps} * strides[axis]; }
   JRX_DEVICE int64_t offset(const int (&at)[kSpace]) const {
     return along(kZ, at[kZ]) + along(kY, at[kY]) + along(kX, at[kX]);
@@ -57,6 +65,9 @@ struct WeightsView {
   int first_tap, tap_stride, group_stride, source_stride, target_stride;
   bool vectorised;
 
+  bool has_runs_of(int width, int targets) const {
+    return target_stride == 1 && targets % width == 0 && is_aligned(buffer, width);
+  }
   constexpr int offset(int instance, int group, int tap, int source, int target) const {
     return instance * size + group * group_stride + (first_tap + tap * tap_stride) +
            source * source_stride + target * target_stride;
@@ -124,8 +135,7 @@ inline ArrayView view_array(const Job& job, const GatherSide& side, Narrower& na
   }
   view.channels = narrow(is_depthwise(gather) ? all_channels : side.channels);
   view.channel_stride = narrow(side.channel_stride);
-  view.vectorised =
-      side.channel_stride == 1 && view.channels % kQuad == 0 && is_aligned_for_quads(view.buffer);
+  view.vectorised = view.has_runs_of(kQuad);
   return view;
 }
 
@@ -143,8 +153,7 @@ inline WeightsView view_weights(const Job& job, const ArrayView& target, Narrowe
   view.source_stride = narrow(gather.source.weight_stride);
   view.target_stride =
       is_depthwise(gather) ? view.group_stride : narrow(gather.target.weight_stride);
-  view.vectorised =
-      view.target_stride == 1 && target.channels % kQuad == 0 && is_aligned_for_quads(view.buffer);
+  view.vectorised = view.has_runs_of(kQuad, target.channels);
   return view;
 }
 

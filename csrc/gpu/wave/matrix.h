@@ -5,7 +5,8 @@
 //
 // T is Half, Bfloat, float or double. A lane holds kLeft, kRight and kSums elements of the three
 // matrices, and left, right and sum give the place of its e-th. Several lanes may hold the same
-// element of an operand, but only one holds each sum. All kLanes reach multiply_add together.
+// element of an operand, but only one holds each sum. An operand's elements come in runs of kRun
+// consecutive terms of one row or column. All kLanes reach multiply_add together.
 #pragma once
 
 #include <type_traits>
@@ -27,7 +28,7 @@ using SumOf = std::conditional_t<sizeof(T) == 2, float, T>;
 template <class T>
 struct PlainCores {
   using Sum = SumOf<T>;
-  static constexpr int kLanes = 32, kDepth = 1, kLeft = 4, kRight = 2, kSums = 8;
+  static constexpr int kLanes = 32, kDepth = 1, kRun = 1, kLeft = 4, kRight = 2, kSums = 8;
 
   static JRX_DEVICE Place left(int lane, int e) { return {lane / 8 * 4 + e, 0}; }
   static JRX_DEVICE Place right(int lane, int e) { return {0, lane % 8 * 2 + e}; }
@@ -53,12 +54,12 @@ struct PlainCores {
   }
 };
 
-// MFMA. gfx90a takes a subnormal Half or Bfloat as zero.
+// MFMA. gfx90a takes a subnormal Bfloat as zero.
 template <class T>
 struct CdnaCores {
   using Sum = SumOf<T>;
   static constexpr int kLanes = 64, kDepth = sizeof(T) == 2 ? 16 : 4;
-  static constexpr int kLeft = kDepth / 4, kRight = kLeft, kSums = 4;
+  static constexpr int kRun = kDepth / 4, kLeft = kRun, kRight = kRun, kSums = 4;
 
   static JRX_DEVICE Place left(int lane, int e) { return {lane % 16, lane / 16 * kLeft + e}; }
   static JRX_DEVICE Place right(int lane, int e) { return transposed(left(lane, e)); }
@@ -75,7 +76,7 @@ struct CdnaCores {
 template <class T>
 struct Rdna3Cores {
   using Sum = float;
-  static constexpr int kLanes = 32, kDepth = 16, kLeft = 16, kRight = 16, kSums = 8;
+  static constexpr int kLanes = 32, kDepth = 16, kRun = 16, kLeft = 16, kRight = 16, kSums = 8;
 
   static JRX_DEVICE Place left(int lane, int e) { return {lane % 16, e}; }
   static JRX_DEVICE Place right(int lane, int e) { return transposed(left(lane, e)); }
@@ -91,7 +92,7 @@ struct Rdna3Cores {
 template <class T>
 struct Rdna4Cores {
   using Sum = float;
-  static constexpr int kLanes = 32, kDepth = 16, kLeft = 8, kRight = 8, kSums = 8;
+  static constexpr int kLanes = 32, kDepth = 16, kRun = 8, kLeft = 8, kRight = 8, kSums = 8;
 
   static JRX_DEVICE Place left(int lane, int e) { return {lane % 16, lane / 16 * 8 + e}; }
   static JRX_DEVICE Place right(int lane, int e) { return transposed(left(lane, e)); }
@@ -102,20 +103,18 @@ struct Rdna4Cores {
   }
 };
 
-// mma.sync, whose result is 16 x 8 for a 16-bit type and 8 x 8 for double.
+// mma.sync, whose result is 8 x 8 for double and otherwise 16 x 8. A float is rounded to TF32. As
+// on gfx12, a lane's two runs of k are numbered as one.
 template <class T>
 struct NvidiaCores {
   using Sum = SumOf<T>;
-  static constexpr int kLanes = 32, kDepth = sizeof(T) == 2 ? 16 : 4;
-  static constexpr int kLeft = kDepth / 2, kRight = kLeft, kSums = 8;
+  static constexpr int kLanes = 32, kRun = 8 / sizeof(T), kDepth = 4 * kRun;
+  static constexpr int kLeft = 2 * kRun, kRight = kLeft, kSums = 8;
 
   static JRX_DEVICE Place left(int lane, int e) {
-    return sizeof(T) == 2 ? sum(lane, e) : Place{8 * e + lane / 4, lane % 4};
+    return {e / kRun * 8 + lane / 4, lane % 4 * kRun + e % kRun};
   }
-  static JRX_DEVICE Place right(int lane, int e) {
-    if (sizeof(T) == 8) return transposed(left(lane, e));
-    return {e / 2 % 2 * 8 + lane % 4 * 2 + e % 2, e / 4 * 8 + lane / 4};
-  }
+  static JRX_DEVICE Place right(int lane, int e) { return transposed(left(lane, e)); }
   static JRX_DEVICE Place sum(int lane, int e) {
     return {e / 2 % 2 * 8 + lane / 4, e / 4 * 8 + lane % 4 * 2 + e % 2};
   }
@@ -123,10 +122,16 @@ struct NvidiaCores {
   static JRX_DEVICE void multiply_add(const T (&a)[kLeft], const T (&b)[kRight], Sum (&c)[kSums]) {
     JRX_UNROLL
     for (int half = 0; half < 2; ++half) {
-      const T* const columns = b + half * (kRight / 2);
-      matrix_instruction<CoreFamily::kNvidia>(a, columns, c + 4 * half);
+      const T* const columns = b + half * kRun;
       if constexpr (sizeof(T) == 8) {
+        matrix_instruction<CoreFamily::kNvidia>(a, columns, c + 4 * half);
         matrix_instruction<CoreFamily::kNvidia>(a + 1, columns, c + 4 * half + 2);
+      } else if constexpr (sizeof(T) == 4) {  // the registers alternate between the two rows
+        const T rows[] = {a[0], a[2], a[1], a[3]};
+        matrix_instruction<CoreFamily::kNvidia>(rows, columns, c + 4 * half);
+      } else {
+        const T rows[] = {a[0], a[1], a[4], a[5], a[2], a[3], a[6], a[7]};
+        matrix_instruction<CoreFamily::kNvidia>(rows, columns, c + 4 * half);
       }
     }
   }
@@ -159,6 +164,23 @@ JRX_DEVICE void with_matrix_cores(const Visit& visit) {
   }
   visit(PlainCores<T>{});
 #endif
+}
+
+// The same, but NVIDIA's cores take a float too if its operands may be rounded to TF32.
+template <class T, class Visit>
+JRX_DEVICE void with_matrix_cores([[maybe_unused]] bool allows_tf32, const Visit& visit) {
+#ifdef JRX_GPU
+  if constexpr (std::is_same_v<T, float> && kHasCores<CoreFamily::kNvidia, Half>) {
+    if (allows_tf32) return visit(NvidiaCores<T>{});
+  }
+#else
+  if constexpr (std::is_same_v<T, float>) {
+    if (allows_tf32 && executor::core_family() == CoreFamily::kNvidia) {
+      return visit(NvidiaCores<T>{});
+    }
+  }
+#endif
+  with_matrix_cores<T>(visit);
 }
 
 }  // namespace jrx::gpu

@@ -62,7 +62,15 @@ JRX_DEVICE void matrix_instruction(const T* a, const T* b, Sum* c) {
     sums = __builtin_amdgcn_mfma_f64_16x16x4f64(*a, *b, sums, 0, 0, 0);
   } else if constexpr (std::is_same_v<T, Half>) {
     const auto left = to_registers<_Float16, 4>(a), right = to_registers<_Float16, 4>(b);
+#ifdef __gfx90a__
+    // Its instruction for float16 takes all numbers under 2^-14 as zero, as many gradients are.
+    JRX_UNROLL
+    for (int e = 0; e < 4; ++e) {
+      sums = __builtin_amdgcn_mfma_f32_16x16x4f32(left[e], right[e], sums, 0, 0, 0);
+    }
+#else
     sums = __builtin_amdgcn_mfma_f32_16x16x16f16(left, right, sums, 0, 0, 0);
+#endif
   } else {
     const auto left = to_registers<short, 4>(a), right = to_registers<short, 4>(b);
     sums = __builtin_amdgcn_mfma_f32_16x16x16bf16_1k(left, right, sums, 0, 0, 0);
@@ -114,6 +122,12 @@ JRX_DEVICE uint32_t to_register(const T* pair) {
   return static_cast<uint32_t>(pair[0]) | static_cast<uint32_t>(pair[1]) << 16;
 }
 
+JRX_DEVICE uint32_t to_tf32(float x) {
+  uint32_t bits;
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x));
+  return bits;
+}
+
 #define JRX_MMA_16_BITS(type)                                                           \
   asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                   \
                ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"   \
@@ -128,6 +142,13 @@ JRX_DEVICE void matrix_instruction(const T* a, const T* b, Sum* c) {
     asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
                  : "+d"(c[0]), "+d"(c[1])
                  : "d"(*a), "d"(*b));
+  } else if constexpr (std::is_same_v<T, float>) {
+    asm volatile(
+        "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
+        "{%8, %9}, {%0, %1, %2, %3};"
+        : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+        : "r"(to_tf32(a[0])), "r"(to_tf32(a[1])), "r"(to_tf32(a[2])), "r"(to_tf32(a[3])),
+          "r"(to_tf32(b[0])), "r"(to_tf32(b[1])));
   } else if constexpr (std::is_same_v<T, Half>) {
     JRX_MMA_16_BITS("f16");
   } else {

@@ -36,11 +36,15 @@ def _convolved(x: np.ndarray, w: np.ndarray, cotangent: np.ndarray) -> list[np.n
     return [y, dx, dw]
 
 
-def _convolutions(layer: tuple[int, ...], rank: int, channels_first: bool, dtype: str) -> float:
+def _convolutions(
+    layer: tuple[int, ...], rank: int, channels_first: bool, dtype: str, precision: str = "highest"
+) -> float:
     (groups, inputs, outputs), space = layer, _SPACES[rank]
     x = normal((3, *space, groups, inputs), dtype)
     w = normal((*(3,) * rank, inputs, groups, outputs), dtype)
     cotangent = normal((3, *(2 * n + 1 for n in space), groups, outputs), dtype)
+    if precision != "highest":  # TF32 holds whatever float16 does
+        x, w, cotangent = (a.astype(np.float16).astype(dtype) for a in (x, w, cotangent))
     axis, names = 1 if channels_first else -1, "HWD"[:rank]
     layout = f"NC{names}" if channels_first else f"N{names}C"
     convolve = functools.partial(
@@ -49,6 +53,7 @@ def _convolutions(layer: tuple[int, ...], rank: int, channels_first: bool, dtype
         padding="VALID",
         dimension_numbers=(layout, f"{names}IO", layout),
         feature_group_count=groups,
+        precision=precision,
         implementation="native",
     )
 
@@ -101,6 +106,8 @@ def _checks() -> Iterator[Check]:
     for (dtype, name, first), rank in zip(cases, itertools.cycle(_SPACES)):
         title = f"{name} {rank}-D convolutions of {dtype}, channels {'first' if first else 'last'}"
         yield Check(title, functools.partial(_convolutions, _LAYERS[name], rank, first, dtype))
+    in_tf32 = functools.partial(_convolutions, _LAYERS["wide"], 1, False, "float32", "high")
+    yield Check("wide convolutions of float32 that allow TF32", in_tf32)
     yield Check("convolutions of float32 with strides past 32 bits", _far_apart)
 
 

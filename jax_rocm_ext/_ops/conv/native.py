@@ -6,6 +6,7 @@ import numpy as np
 from jax import Array, lax
 
 from jax_rocm_ext._core import lowering, sharding
+from jax_rocm_ext._core.compat import canonicalize_precision
 from jax_rocm_ext._ops.conv.call import Call
 from jax_rocm_ext._ops.conv.geometry import Geometry, Role, Shape, arrange, operand_roles
 
@@ -24,6 +25,16 @@ def _readable(geometry: Geometry) -> Geometry:
         fine=first if geometry.fine == first else last,
         weights=geometry.weights if are_neighbours else (rank, rank + 1, *range(rank)),
     )
+
+
+def allows_tf32(call: Call) -> bool:
+    """Only where XLA's own convolution would round so, which is on NVIDIA's GPUs."""
+    if call.platform != "cuda" or call.operand_dtype != np.float32:
+        return False
+    precision = canonicalize_precision(call.precision)
+    if isinstance(precision, tuple):
+        return lax.Precision.HIGHEST not in precision
+    return precision in (None, lax.DotAlgorithmPreset.DEFAULT, lax.DotAlgorithmPreset.TF32_TF32_F32)
 
 
 def convolve(call: Call, *operands: Array) -> list[Array]:
@@ -78,5 +89,6 @@ def _of_each_instance(call: Call, *operands: Array) -> Array:
         fine_channels_first=read.fine[1] == 1,
         coarse_axis=np.int64(read.weights[0]),
         fine_axis=np.int64(read.weights[1]),
+        **({"allows_tf32": True} if allows_tf32(call) else {}),
     )
     return rearranged(result, call.result, read, given)

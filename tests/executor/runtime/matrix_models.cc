@@ -5,6 +5,7 @@
 // question, and the two share no code.
 #include <matrix_models.h>
 
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <span>
@@ -31,6 +32,7 @@ struct Layout {
   Slot (*b)(int j, int k);
   Slot (*c)(int i, int j);
   bool repeats_operands = false;  // in the upper 16 lanes
+  bool rounds_to_tf32 = false;
 };
 
 // v_mfma_f32_16x16x4_f32, v_mfma_f64_16x16x4_f64, and v_mfma_f32_16x16x16_f16 or _bf16
@@ -59,6 +61,17 @@ Slot mma_result(int i, int j) { return {4 * (i % 8) + j / 2, 2 * (i / 8) + j % 2
 constexpr Layout kMmaF64{32, 8, 8, 4, mma_f64_operand, mma_f64_operand, mma_result};
 constexpr Layout kMmaNarrow{32, 16, 8, 16, mma_a, mma_b, mma_result};
 
+// mma.sync.m16n8k8 for tf32, after cvt.rna on each operand
+Slot tf32_a(int i, int k) { return {4 * (i % 8) + k % 4, 2 * (k / 4) + i / 8}; }
+Slot tf32_b(int j, int k) { return {4 * j + k % 4, k / 4}; }
+constexpr Layout kMmaTf32{32, 16, 8, 8, tf32_a, tf32_b, mma_result, false, true};
+
+// To ten bits of fraction, with ties away from zero.
+float to_tf32(float x) {
+  if (std::isnan(x)) return x;
+  return std::bit_cast<float>((std::bit_cast<uint32_t>(x) + 0x1000) & ~0x1fffu);
+}
+
 const Layout* layout_of(CoreFamily family, Dtype dtype) {
   const bool narrow = size_of(dtype) == 2, wide = dtype == Dtype::kF64;
   switch (family) {
@@ -69,7 +82,7 @@ const Layout* layout_of(CoreFamily family, Dtype dtype) {
     case CoreFamily::kRdna4:
       return narrow ? &kWmmaRdna4 : nullptr;
     case CoreFamily::kNvidia:
-      return narrow ? &kMmaNarrow : wide ? &kMmaF64 : nullptr;
+      return narrow ? &kMmaNarrow : wide ? &kMmaF64 : &kMmaTf32;
     default:
       return nullptr;
   }
@@ -101,7 +114,8 @@ void multiply(std::span<void* const> parts) {
       throw Fault(
           text("lanes ", slot.lane, " and ", slot.lane + 16, " give WMMA different operands"));
     }
-    return widen(*in(slot.lane));
+    const Sum value = widen(*in(slot.lane));
+    return layout.rounds_to_tf32 ? Sum{to_tf32(value)} : value;
   };
 
   Sum a[16][16], b[16][16];
