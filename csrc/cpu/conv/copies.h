@@ -13,10 +13,13 @@ constexpr int kStraightAheadBytes = 1024;
 
 template <class T, class From, class To>
 void copy_straight(const conv::Copy& copy) {
-  const auto [from_first, to_first, lines, length, from_stride, to_stride] = copy;
+  auto [from_first, to_first, lines, length, from_stride, to_stride] = copy;
+  const bool is_one_run = from_stride == length && to_stride == length;
+  if (is_one_run) length *= std::exchange(lines, 1);
   const int64_t whole = length / kSums<T> * kSums<T>, rest = length - whole;
   const int64_t ahead =
-      (kStraightAheadBytes / (length * sizeof(From)) + 1) * from_stride * sizeof(From);
+      is_one_run ? kStraightAheadBytes
+                 : (kStraightAheadBytes / (length * sizeof(From)) + 1) * from_stride * sizeof(From);
   for (int64_t i = 0; i < lines; ++i) {
     const From* const from = static_cast<const From*>(from_first) + i * from_stride;
     To* const to = static_cast<To*>(to_first) + i * to_stride;

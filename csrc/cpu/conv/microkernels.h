@@ -12,15 +12,15 @@ enum class Form {
   kThin,       // neighbouring source elements, which add up to one column
   kGrouped,    // the columns of several groups, each of which picks its own source element
   kDepthwise,  // neighbouring groups, of one column and one source element
+  kPairs,      // the source elements of several groups of two, with a vector for each column
+  kQuads,      // the same for groups of four
 };
 
-constexpr bool is_of_groups(Form form) {
-  return form == Form::kGrouped || form == Form::kDepthwise;
-}
+constexpr bool is_of_groups(Form form) { return form != Form::kWide && form != Form::kThin; }
+constexpr bool is_segmented(Form form) { return form == Form::kPairs || form == Form::kQuads; }
 
 constexpr int kLineBytes = 64;
-constexpr int kForms = 4;
-constexpr int kMaxVectors = 4;
+constexpr int kForms = 6;
 constexpr int kMaxRows = 8;
 
 // In elements. `other` leads into the result for a row, and into the factors for a term.
@@ -46,16 +46,20 @@ struct Span {
 //
 // where the strip adds its own offsets, and the form adds the lane's. Loads are of whole vectors,
 // except from the source of kWide, and kMaxRows rows after the last must be readable too.
-struct Operands {
+struct Arrays {
   const void *source, *factors;
   void* result;
+};
+
+struct Operands : Arrays {
   Span<Offsets> rows, terms;
 };
 
 struct Product : Operands {
-  Span<Strip> strips;                    // with equally many vectors
-  bool accumulate;                       // adds to the result
-  bool result_is_cold;                   // and so worth fetching while the terms are summed
+  Span<Strip> strips;  // with equally many vectors
+  bool accumulate;     // adds to the result
+  // What lies so many bytes after a row is fetched while its terms are summed. Zero for nothing.
+  int64_t source_ahead, result_ahead;
   int64_t column_stride;                 // kThin: of the factors
   int64_t group_sources, group_columns;  // kGrouped
 };
@@ -75,11 +79,14 @@ struct Copier {
   int from_bytes, to_bytes;
 };
 
+using Multiply = void (*)(const Product&);
+
 struct Microkernels {
   int bytes;  // of an accumulator
   int lanes;
-  int max_vectors;  // in a strip of kWide or kThin; the others have one
-  void (*multiply[kForms][kMaxVectors])(const Product&);  // by form, and by vectors less one
+  int max_vectors;  // in a strip of kWide or kThin
+  // Null if there is none for a strip of so many vectors.
+  Multiply (*product)(Form form, int64_t vectors, bool for_weights);
   Copier load, store;  // from the operands' type to accumulators, and from those to the result's
 };
 

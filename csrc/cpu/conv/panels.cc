@@ -11,6 +11,8 @@ namespace {
 // Cycles for one vector's multiply-add. With one vector to a row loads set the pace, and picking
 // lanes takes a port from the arithmetic.
 constexpr double kWideCycles = 0.5, kOneVectorCycles = 0.7, kPickingCycles = 1.1;
+// Adding up the lanes of the groups in a vector, for each of their columns.
+constexpr double kFoldCycles = 0.7;
 // Adding up the lanes of one column.
 constexpr double kCollapseCycles = 2.5;
 
@@ -43,7 +45,14 @@ Costed cheapest_form(const Gather& gather, const Microkernels& microkernels, boo
     if (sources == 1 && columns == 1) consider(Form::kDepthwise, kOneVectorCycles * vectors);
     consider(Form::kGrouped, kPickingCycles * sources * vectors);
   }
-  if (!for_weights && columns < microkernels.lanes) {
+  if (const Form form = sources == 2 ? Form::kPairs : Form::kQuads;
+      (sources == 2 || sources == 4) && gather.groups > 1 &&
+      microkernels.product(form, columns, for_weights)) {
+    const double folding = for_weights ? 0 : kFoldCycles * columns / taps_in_phase(gather);
+    consider(form,
+             (cycles(columns) + folding) * divide_up(gather.groups * sources, microkernels.lanes));
+  }
+  if (!for_weights && columns < microkernels.lanes && columns < sources) {
     const double taps = taps_in_phase(gather);
     const double summing = cycles(columns) * divide_up(sources, microkernels.lanes);
     consider(Form::kThin, (summing + kCollapseCycles * columns / taps) * gather.groups);
@@ -65,6 +74,9 @@ Panels::Panels(const Gather& gather, const Microkernels& microkernels, Form form
   if (form == Form::kThin) {
     layout_ = {0, depth_, 1, gather.taps * depth_};
     panel_size_ = vectors * layout_.column;
+  } else if (is_segmented(form)) {
+    layout_ = {sources, width, 1, microkernels.lanes};
+    panel_size_ = gather.taps * layout_.tap;
   } else {
     layout_ = {gather.target.channels, depth_ * width, width, 1};
     panel_size_ = gather.taps * layout_.tap;
@@ -80,9 +92,12 @@ void Panels::cut_strips() {
     strips_.push_back({0, 0, 0, int(extent.groups * extent.columns), int(vectors)});
   };
   if (is_of_groups(form_)) {
-    const int64_t together = groups_in_vector(*gather_, microkernels_->lanes);
+    const int64_t in_vector = groups_in_vector(*gather_, microkernels_->lanes);
+    const bool has_two = form_ == Form::kDepthwise && microkernels_->product(form_, 2, false);
+    const int64_t together = has_two ? 2 * in_vector : in_vector;
     for (int64_t group = 0; group < groups; group += together) {
-      add({group, std::min(together, groups - group), 0, columns}, 1);
+      const int64_t count = std::min(together, groups - group);
+      add({group, count, 0, columns}, is_segmented(form_) ? columns : divide_up(count, in_vector));
     }
     return;
   }
@@ -126,6 +141,23 @@ void Panels::cut_blocks(int64_t columns) {
     most_sources_ = std::max(most_sources_, block.source.count);
     most_columns_ = std::max(most_columns_, block.target.count);
   }
+}
+
+int Panels::term_channels() const {
+  if (is_segmented(form_)) return gather_->source.channels;
+  return form_ == Form::kThin ? microkernels_->lanes : 1;
+}
+
+bool Panels::loads_only_sources() const {
+  const int64_t sources = gather_->source.channels;
+  if (form_ == Form::kWide) return true;
+  if (form_ == Form::kGrouped) return false;
+  return (form_ == Form::kThin ? sources : gather_->groups * sources) % microkernels_->lanes == 0;
+}
+
+bool Panels::loads_only_columns() const {
+  return std::all_of(strips_.begin(), strips_.end(),
+                     [&](const Strip& strip) { return strip.columns % microkernels_->lanes == 0; });
 }
 
 int64_t Panels::depth(int64_t chunk) const {

@@ -53,7 +53,10 @@ class Panels {
   int64_t most_columns() const { return most_columns_; }
 
   // The channels that one term of the inner loop takes.
-  int term_channels() const { return form_ == Form::kThin ? microkernels_->lanes : 1; }
+  int term_channels() const;
+  // Whether the inner loop's vectors end where the channels of the source do, or of the target.
+  bool loads_only_sources() const;
+  bool loads_only_columns() const;
   // Within a panel.
   int64_t offset(int64_t tap, int64_t channel) const;
   int64_t column_stride() const { return layout_.column; }

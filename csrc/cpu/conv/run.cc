@@ -1,6 +1,6 @@
 // The three convolutions on the CPU, as implicit matrix products.
 //
-// A piece of work copies a window of its source to the cache, unless it can be read where it lies,
+// A piece of work copies a window of its source to the cache, unless it is read where it lies,
 // and multiplies it for every phase. For the coarse or the fine array the rows of that product are
 // positions, and its terms are taps times channels. For the weights it is the other way round. The
 // workspace is the packed weights and two windows a thread, and every offset has 64 bits.
@@ -95,8 +95,8 @@ class Job {
         advanced(problem_.result, instance * gather_.target.size, problem_.result_bytes);
     const int64_t origin = offset_of(tile.first, s.target.steps()) + block.target.first;
     void* const target =
-        s.writes_in_place ? advanced(array, origin, microkernels_.bytes) : scratch.target;
-    if (!s.writes_in_place && gather_.has_gaps()) s.target.clear(scratch.target);
+        s.in_place.target ? advanced(array, origin, microkernels_.bytes) : scratch.target;
+    if (!s.in_place.target && gather_.has_gaps()) s.target.clear(scratch.target);
 
     for (int64_t chunk = 0; chunk < panels_.chunks(); ++chunk) {
       const void* const source = source_of(instance, tile, panels_.source(block, chunk), scratch);
@@ -104,24 +104,18 @@ class Job {
       for (int64_t i = 0; i < block.strips && !s.shares_panels(); ++i) {
         pack(first + i, advanced(scratch.panels, i * panels_.bytes(), 1));
       }
-      s.multiply(tile, block, chunk, scratch.positions, source, target,
-                 s.shares_panels() ? shared(first) : scratch.panels);
+      s.multiply(tile, block, chunk, scratch.positions,
+                 {source, s.shares_panels() ? shared(first) : scratch.panels, target});
     }
-    if (!s.writes_in_place) s.target.store(tile, block.target, scratch.target, array);
+    if (!s.in_place.target) s.target.store(tile, block.target, scratch.target, array);
   }
 
   // Where a tile's terms lie, after any copying.
   const void* source_of(int64_t instance, const Tile& tile, Channels channels,
                         ThreadScratch& scratch) const {
     const Window& window = schedule_.source;
-    const void* const array = operand(gather_.source, instance);
-    if (schedule_.reads_in_place) {
-      return advanced(array, offset_of(tile.first, window.steps()) + channels.first,
-                      microkernels_.bytes);
-    }
     if (channels.count % panels_.term_channels()) window.clear(scratch.source);
-    window.load(tile, channels, array, scratch.source);
-    return scratch.source;
+    return window.read(tile, channels, operand(gather_.source, instance), scratch.source);
   }
 
   void compute_part(int64_t instance, int64_t part, const Block& block, int64_t chunk,
@@ -133,10 +127,10 @@ class Job {
 
     for (int64_t index = tiles * part / s.parts; index < tiles * (part + 1) / s.parts; ++index) {
       const Tile tile = s.tiling.tile(index);
-      s.source.load(tile, panels_.source(block, chunk), operand(gather_.source, instance),
-                    scratch.source);
-      s.target.load(tile, block.target, operand(gather_.target, instance), scratch.target);
-      s.multiply(tile, block, chunk, scratch.positions, scratch.source, scratch.target, sums);
+      const void* const source = source_of(instance, tile, panels_.source(block, chunk), scratch);
+      const void* const target =
+          s.target.read(tile, block.target, operand(gather_.target, instance), scratch.target);
+      s.multiply(tile, block, chunk, scratch.positions, {source, target, sums});
     }
     for (int64_t i = 0; i < block.strips && !s.shares_panels(); ++i) {
       unpack(first + i, advanced(sums, i * panels_.bytes(), 1));
@@ -230,8 +224,9 @@ void run_with(const Microkernels& microkernels, const ConvProblem& problem, cons
                                     : plan_gather(problem, problem.result_role);
   const Schedule schedule(problem, gather, microkernels, for_weights, pool);
 
-  constexpr ConvKernel kKernels[kForms] = {ConvKernel::kWide, ConvKernel::kThin,
-                                           ConvKernel::kGrouped, ConvKernel::kDepthwise};
+  constexpr ConvKernel kKernels[kForms] = {ConvKernel::kWide,    ConvKernel::kThin,
+                                           ConvKernel::kGrouped, ConvKernel::kDepthwise,
+                                           ConvKernel::kGrouped, ConvKernel::kGrouped};
   count_call(kKernels[static_cast<int>(schedule.costed.form)]);
   const Job job(problem, schedule, pool);
   if (for_weights) return job.compute_weights();

@@ -16,11 +16,17 @@ constexpr int64_t kMaxWindowBytes = 4 << 20;
 constexpr int64_t kPositionBytes = 1024;
 constexpr int64_t kLeastPositions = 64, kFewPositions = 256, kMaxPositions = 1024;
 // Longer sums are cut into pieces, whose rounding errors grow apart from each other.
-constexpr int64_t kMaxTerms = 512;
+constexpr int64_t kMaxTerms = 256;
 // Each chunk is a pass over the result, which a shorter sum does not repay.
 constexpr int64_t kLeastTerms = 128;
 // What the first-level cache keeps of the factors, from one row to the next.
 constexpr int64_t kFactorBytes = 16 << 10;
+// For wide weights, a line of the source at each of so many pixels must stay there as well.
+constexpr int64_t kMaxPixels = 96;
+// Phases take turns if the panels of them all fit there.
+constexpr int64_t kTurnsBytes = 24 << 10;
+// The prefetchers follow neither a phase's pixels, which have gaps, nor several rows at a time.
+constexpr int64_t kAheadBytes = 4096;
 
 constexpr int64_t kItemsPerWorker = 4;
 // Clearing and adding a part takes as long as multiplying some dozens of positions.
@@ -52,25 +58,22 @@ Schedule::Schedule(const ConvProblem& problem, const Gather& planned, const Micr
     : gather(planned),
       microkernels(inner),
       for_weights(weights),
-      writes_in_place(!weights && gather.target.channel_stride == 1 &&
-                      microkernels.store.to_bytes == microkernels.bytes),
       costed(cheapest_form(gather, microkernels, for_weights)),
       panels(gather, microkernels, costed.form, wanted_columns(gather, microkernels, costed.form),
              wanted_depth(gather, microkernels)),
       tiling(gather),
-      source(gather, microkernels, gather.source.role),
-      target(gather, microkernels, gather.target.role),
-      reads_in_place(!weights && costed.form == Form::kWide && gather.source.channel_stride == 1 &&
-                     microkernels.load.from_bytes == microkernels.bytes &&
-                     source.needs_no_padding(tiling.size())) {
+      source(gather, microkernels, gather.source.role, costed.form),
+      target(gather, microkernels, gather.target.role, costed.form),
+      in_place(choose_in_place(gather, microkernels, costed.form, panels, for_weights)) {
   const double copying = (gather.source.size + gather.target.size + gather.weights_size()) / 4.0;
   const double cycles = costed.cycles * gather.taps * tiling.positions() + copying;
   workers = workers_for(std::min(cycles * problem.instances, 1e18), INT64_MAX, pool);
   fit_cache();
   share_out(problem.instances);
-  if (!reads_in_place) source.lay_out(tiling.size(), panels.most_sources());
-  if (!writes_in_place) target.lay_out(tiling.size(), panels.most_columns());
+  if (!in_place.source) source.lay_out(tiling.size(), panels.most_sources());
+  if (!in_place.target) target.lay_out(tiling.size(), panels.most_columns());
   tabulate();
+  plan_fetches();
 }
 
 void Schedule::recut(int64_t columns, int64_t depth) {
@@ -101,7 +104,7 @@ void Schedule::fit_cache() {
 
   const auto source_bytes = [&] { return source.bytes(tiling.size(), panels.most_sources()); };
   const auto bytes = [&] {
-    const bool revisits_target = !writes_in_place || panels.chunks() > 1;
+    const bool revisits_target = for_weights || !in_place.target || panels.chunks() > 1;
     return source_bytes() +
            (revisits_target ? target.bytes(tiling.size(), panels.most_columns()) : 0);
   };
@@ -159,13 +162,17 @@ void Schedule::tabulate() {
       for (int64_t i = 0; i < a.phases(); ++i) {
         const Phase phase = trimmed_phase(a, i);
         if (phase.positions == 0) continue;
-        Partial& next = longer.emplace_back(Partial{before.table, {}});
-        next.table.positions[axis] = phase.positions;
-        next.table.target += target.place(axis, phase.target);
-        for (const Offsets& tap : before.taps) {
-          for (int64_t j = 0; j < phase.taps; ++j) {
-            next.taps.push_back({tap.source + source.place(axis, phase.source + j * a.reach),
-                                 tap.other * a.taps + phase.first_tap + j * a.tap_step});
+        const std::vector<Stretch> whole{{0, phase.positions, 0, phase.taps}};
+        for (const Stretch& stretch : in_place.source ? stretches_of(a, phase) : whole) {
+          Partial& next = longer.emplace_back(Partial{before.table, {}});
+          next.table.begin[axis] = stretch.begin;
+          next.table.end[axis] = stretch.end;
+          next.table.target += target.place(axis, phase.target);
+          for (const Offsets& tap : before.taps) {
+            for (int64_t j = stretch.first_tap; j < stretch.first_tap + stretch.taps; ++j) {
+              next.taps.push_back({tap.source + source.place(axis, phase.source + j * a.reach),
+                                   tap.other * a.taps + phase.first_tap + j * a.tap_step});
+            }
           }
         }
       }
@@ -192,7 +199,23 @@ void Schedule::tabulate() {
 
   strips_ = panels.strips();
   if (for_weights) {
-    for (Strip& strip : strips_) std::swap(strip.factors, strip.result);
+    for (Strip& strip : strips_) {
+      std::swap(strip.factors, strip.result);
+      strip.columns = strip.vectors * microkernels.lanes;  // a panel has room for all lanes
+    }
+  }
+}
+
+void Schedule::plan_fetches() {
+  if (for_weights) return;
+  const auto some_positions = [&](const Window& window) {
+    return round_up(kAheadBytes, window.steps().back() * microkernels.bytes);
+  };
+  if (in_place.target && costed.form != Form::kThin) result_ahead_ = some_positions(target);
+  if (in_place.source && gather.groups > 1) {
+    const auto is_before = [](Offsets a, Offsets b) { return a.source < b.source; };
+    const int64_t farthest = std::max_element(taps_.begin(), taps_.end(), is_before)->source;
+    source_ahead_ = farthest * microkernels.bytes + some_positions(source);
   }
 }
 
@@ -229,40 +252,53 @@ void Schedule::list_positions(const Box& size, PositionList& list) const {
 }
 
 void Schedule::multiply(const Tile& tile, const Block& block, int64_t chunk, PositionList& list,
-                        const void* tile_source, void* tile_target, void* block_panels) const {
+                        const Arrays& arrays) const {
+  Turns turns(!for_weights && phases_.size() > 1 && block.strips * panels.bytes() <= kTurnsBytes);
   for (const PhaseTable& phase : phases_) {
-    Box size;
+    Box skipped, size;
     for (int axis = 0; axis < kConvAxes; ++axis) {
-      size[axis] = std::min(phase.positions[axis] - tile.first[axis], tile.size[axis]);
+      skipped[axis] = std::max<int64_t>(phase.begin[axis] - tile.first[axis], 0);
+      size[axis] = std::min(phase.end[axis] - tile.first[axis], tile.size[axis]) - skipped[axis];
     }
     if (*std::min_element(size.begin(), size.end()) < 1) continue;
-    if (size != list.size) list_positions(size, list);
+    if (size != list.size) {
+      turns.run();
+      list_positions(size, list);
+    }
 
     const PhaseTable::Range range = chunk + 1 == panels.chunks() ? phase.last_taps : phase.taps;
     const Span<Offsets> taps{&taps_[range.begin], &taps_[range.end]};
     const Span<Offsets> positions{list.begin, list.end};
-    void* const phase_target = advanced(tile_target, phase.target, microkernels.bytes);
+    const int64_t in_target = phase.target + offset_of(skipped, target.steps());
+    Arrays first = arrays;
+    first.source = advanced(first.source, offset_of(skipped, source.steps()), microkernels.bytes);
     if (for_weights) {
-      multiply_in_pieces({tile_source, phase_target, block_panels, taps, positions}, block, true);
+      first.factors = advanced(first.factors, in_target, microkernels.bytes);
+      multiply_in_pieces({first, taps, positions}, block, true, turns);
     } else {
-      multiply_in_pieces({tile_source, block_panels, phase_target, positions, taps}, block,
-                         chunk > 0);
+      first.result = advanced(first.result, in_target, microkernels.bytes);
+      multiply_in_pieces({first, positions, taps}, block, chunk > 0, turns);
     }
   }
+  turns.run();
 }
 
 // Narrow strips run together, while their factors fit the cache.
-void Schedule::multiply_in_pieces(const Operands& whole, const Block& block,
-                                  bool accumulate) const {
+void Schedule::multiply_in_pieces(const Operands& whole, const Block& block, bool accumulate,
+                                  Turns& turns) const {
   const int64_t terms = whole.terms.end - whole.terms.begin;
   const int64_t term_bytes = strips_[0].vectors * microkernels.lanes * microkernels.bytes;
   // Packed weights stream in from the second-level cache. A window's pixels lie too far apart.
-  const int64_t most = for_weights ? std::min(kFactorBytes / term_bytes, kMaxTerms) : kMaxTerms;
+  int64_t most = for_weights ? std::min(kFactorBytes / term_bytes, kMaxTerms) : kMaxTerms;
+  if (for_weights && costed.form == Form::kWide && strips_[0].vectors > 1) {
+    most = std::min(most, kMaxPixels);
+  }
   const int64_t length = divide_up(terms, divide_up(terms, most));
   const int64_t together = std::max<int64_t>(kFactorBytes / (length * term_bytes), 1);
 
   Product product{};
   static_cast<Operands&>(product) = whole;
+  product.source_ahead = source_ahead_;
   product.column_stride = panels.column_stride();
   product.group_sources = gather.source.channels;
   product.group_columns = gather.target.channels;
@@ -276,8 +312,8 @@ void Schedule::multiply_in_pieces(const Operands& whole, const Block& block,
       product.terms = {whole.terms.begin + done,
                        whole.terms.begin + std::min(done + length, terms)};
       product.accumulate = accumulate || done > 0;
-      product.result_is_cold = writes_in_place && !product.accumulate;
-      microkernels.multiply[static_cast<int>(costed.form)][first->vectors - 1](product);
+      product.result_ahead = product.accumulate ? 0 : result_ahead_;
+      turns.add(microkernels.product(costed.form, first->vectors, for_weights), product);
     }
   }
 }

@@ -1,18 +1,20 @@
 // A gather cut into pieces of work that fit the cache, with the tables that the inner loop reads.
 #pragma once
 
+#include "cpu/conv/in_place.h"
 #include "cpu/conv/tiles.h"
+#include "cpu/conv/turns.h"
 #include "cpu/parallel.h"
 
 namespace jrx::cpu::conv {
 
-// One phase of every axis.
+// One phase of every axis, or one stretch of each.
 struct PhaseTable {
   struct Range {
     int64_t begin, end;
   };
 
-  Box positions;
+  Box begin, end;         // of its positions
   int64_t target;         // from a position to its element of the target
   Range taps, last_taps;  // in the schedule's table, for a whole chunk and for the last one
 };
@@ -38,15 +40,12 @@ class Schedule {
   const Gather& gather;
   const Microkernels& microkernels;
   const bool for_weights;
-  // Whether sums go straight to the target array, and not through a window.
-  const bool writes_in_place;
   const Costed costed;
   int workers;
   Panels panels;
   Tiling tiling;
   Window source, target;
-  // Whether terms come straight from the source array.
-  const bool reads_in_place;
+  const InPlace in_place;
   // The weights' gradient is summed in so many parts. Neither they nor their tiles depend on the
   // number of threads, so the bits do not.
   int64_t parts = 1;
@@ -59,9 +58,10 @@ class Schedule {
   ThreadScratch scratch_in(void* memory) const;
 
   // Multiplies one block, for all phases of a tile. The pointers lead to the tile's first position
-  // and the block's first channel, and to its first panel.
+  // and the block's first channel, and to its first panel. Panels are the factors, or for the
+  // weights the result.
   void multiply(const Tile& tile, const Block& block, int64_t chunk, PositionList& list,
-                const void* tile_source, void* tile_target, void* block_panels) const;
+                const Arrays& arrays) const;
 
  private:
   void fit_cache();
@@ -71,14 +71,17 @@ class Schedule {
   bool halve_chunks();
   void share_out(int64_t instances);
   void tabulate();
+  void plan_fetches();
   void list_positions(const Box& size, PositionList& list) const;
-  void multiply_in_pieces(const Operands& whole, const Block& block, bool accumulate) const;
+  void multiply_in_pieces(const Operands& whole, const Block& block, bool accumulate,
+                          Turns& turns) const;
 
   int64_t scratch_panel_bytes() const;
 
   std::vector<PhaseTable> phases_;
   std::vector<Offsets> taps_;  // a channel of a tap: its offsets in the source window and the panel
   std::vector<Strip> strips_;
+  int64_t source_ahead_ = 0, result_ahead_ = 0;
 };
 
 }  // namespace jrx::cpu::conv

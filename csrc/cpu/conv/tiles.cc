@@ -26,6 +26,26 @@ Phase trimmed_phase(const GatherAxis& axis, int64_t index) {
   return phase;
 }
 
+std::vector<Stretch> stretches_of(const GatherAxis& axis, const Phase& phase, size_t most) {
+  // A tap lies within the source from one position to another.
+  const auto reaches = [&](int64_t tap, int64_t element) {
+    const int64_t distance = element - phase.source - tap * axis.reach;
+    return std::clamp<int64_t>(-divide_down(-distance, axis.source_step), 0, phase.positions);
+  };
+  std::vector<Stretch> stretches;
+  for (int64_t begin = 0; begin < phase.positions; begin = stretches.back().end) {
+    if (stretches.size() == most) return {};
+    Stretch& next = stretches.emplace_back(Stretch{begin, phase.positions, 0, 0});
+    for (int64_t tap = 0; tap < phase.taps; ++tap) {
+      const int64_t enters = reaches(tap, 0), leaves = reaches(tap, axis.source_size);
+      if (begin >= leaves) continue;
+      next.end = std::min(next.end, begin < enters ? enters : leaves);
+      if (begin >= enters && next.taps++ == 0) next.first_tap = tap;
+    }
+  }
+  return stretches;
+}
+
 Tiling::Tiling(const Gather& gather)
     : row_preference_(gather.source.channel_stride == 1 && gather.target.channel_stride == 1 ? 4
                                                                                              : 16) {
@@ -71,9 +91,10 @@ int64_t Reach::slots(int64_t positions) const {
   return is_dense(positions) ? dense_slots(positions) : positions * offsets_.size();
 }
 
-Window::Window(const Gather& gather, const Microkernels& microkernels, Role role)
+Window::Window(const Gather& gather, const Microkernels& microkernels, Role role, Form form)
     : microkernels_(&microkernels) {
   const bool is_target = role == gather.target.role;
+  has_whole_vectors_ = form == Form::kThin && !is_target;
   side_ = is_target ? gather.target : gather.source;
   for (int axis = 0; axis < kConvAxes; ++axis) {
     const GatherAxis& a = gather.axes[axis];
@@ -92,8 +113,10 @@ Window::Window(const Gather& gather, const Microkernels& microkernels, Role role
   }
 }
 
-// Whole vectors. An odd number of cache lines spreads the pixels over all sets of the cache.
+// Whole vectors, or less than one. An odd number of cache lines spreads the pixels over all sets of
+// the cache.
 int64_t Window::pitch(int64_t channels) const {
+  if (channels < microkernels_->lanes && !has_whole_vectors_) return channels;
   const int64_t line = kLineBytes / microkernels_->bytes;
   return channels < 4 * line ? round_up(channels, microkernels_->lanes)
                              : (divide_up(channels, line) | 1) * line;
@@ -116,15 +139,6 @@ void Window::lay_out(const Box& size, int64_t channels) {
   }
   // A strip of groups loads a vector from any channel.
   bytes_ = round_up(elements * microkernels_->bytes + kLineBytes, kLineBytes);
-}
-
-bool Window::needs_no_padding(const Box& positions) const {
-  for (int axis = 0; axis < kConvAxes; ++axis) {
-    const Reach& reach = reaches_[axis];
-    const int64_t last = (positions[axis] - 1) * reach.step() + reach.offsets().back();
-    if (reach.offsets().front() < 0 || last >= array_size_[axis]) return false;
-  }
-  return true;
 }
 
 int64_t Window::place(int axis, int64_t offset) const {
@@ -189,8 +203,12 @@ void Window::walk_planes(const Tile& tile, Channels channels, const Inside& insi
   }
 }
 
-void Window::load(const Tile& tile, Channels channels, const void* array, void* window) const {
+const void* Window::read(const Tile& tile, Channels channels, const void* array,
+                         void* window) const {
   const Copier& copier = microkernels_->load;
+  if (is_the_array()) {
+    return advanced(array, offset_of(tile.first, steps_) + channels.first, copier.from_bytes);
+  }
   const int64_t plane = side_.channel_stride, pixel = strides_[kLast];
   const auto copy = [&](int64_t in_window, int64_t in_array, int64_t length, int64_t count) {
     const void* const from = advanced(array, in_array, copier.from_bytes);
@@ -201,6 +219,7 @@ void Window::load(const Tile& tile, Channels channels, const void* array, void* 
   walk_planes(tile, channels, copy, [&](int64_t in_window, int64_t elements) {
     std::memset(advanced(window, in_window, copier.to_bytes), 0, elements * copier.to_bytes);
   });
+  return window;
 }
 
 void Window::store(const Tile& tile, Channels channels, const void* window, void* array) const {

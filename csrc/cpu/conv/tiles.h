@@ -19,6 +19,15 @@ using Box = std::array<int64_t, kConvAxes>;
 // Without the taps that meet only padding, unless that would leave none.
 Phase trimmed_phase(const GatherAxis& axis, int64_t index);
 
+// The positions of a phase, from `begin` to `end`, at which the same taps lie within the source.
+struct Stretch {
+  int64_t begin, end, first_tap, taps;  // taps count within the phase
+};
+
+// They cover the phase. Some may have no tap. There are none if they would be more than `most`.
+std::vector<Stretch> stretches_of(const GatherAxis& axis, const Phase& phase,
+                                  size_t most = SIZE_MAX);
+
 struct Tile {
   Box first, size;
 };
@@ -65,14 +74,12 @@ class Reach {
 class Window {
  public:
   // `role` is that of the gather's source or target.
-  Window(const Gather& gather, const Microkernels& microkernels, Role role);
+  Window(const Gather& gather, const Microkernels& microkernels, Role role, Form form);
 
   // For tiles of this size. A double, since a trial size may be huge.
   double bytes(const Box& size, int64_t channels) const;
   // Gives the window memory of its own. Until then it is the array, and takes no bytes.
   void lay_out(const Box& size, int64_t channels);
-  // Whether no position touches an element that the array does not have.
-  bool needs_no_padding(const Box& positions) const;
 
   int64_t bytes() const { return bytes_; }
   // In elements: to what a position touches at an offset, and from one position to the next.
@@ -80,7 +87,8 @@ class Window {
   const Box& steps() const { return steps_; }
 
   void clear(void* window) const;
-  void load(const Tile& tile, Channels channels, const void* array, void* window) const;
+  // Returns where the tile's first position and channel lie, after any copying.
+  const void* read(const Tile& tile, Channels channels, const void* array, void* window) const;
   void store(const Tile& tile, Channels channels, const void* window, void* array) const;
 
  private:
@@ -99,6 +107,7 @@ class Window {
 
   const Microkernels* microkernels_;
   GatherSide side_;
+  bool has_whole_vectors_;  // in every pixel, however few its channels
   Box array_size_;
   std::array<Reach, kConvAxes> reaches_;
   Box size_{}, strides_{}, steps_{};
