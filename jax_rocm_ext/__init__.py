@@ -4,6 +4,9 @@ import importlib as _importlib
 import pkgutil as _pkgutil
 import typing as _typing
 
+# First, since under the command `run` importing it loads this package's modules.
+import jax as _jax  # noqa: F401
+
 from jax_rocm_ext._core import contexts as _contexts  # noqa: F401
 
 # From a checkout's root, this folder hides the installed one, which has the native modules.
@@ -25,11 +28,13 @@ __all__ = [
     "inv",
     "lu_factor",
     "lu_solve",
+    "recording",
     "slogdet",
     "slogdet_and_inv",
     "solve",
     "solve_triangular",
     "sum",
+    "tune",
     "unpad_dots",
 ]
 
@@ -51,7 +56,8 @@ _MODULES = {
     ],
     "_ops.sum.api": ["sum"],
     "_transforms.enable": ["disable", "enable", "enabled"],
-    "_transforms.explain": ["explain"],
+    "_transforms.explain": ["explain", "recording"],
+    "_transforms.tune": ["tune"],
     "_transforms.unpad": ["unpad_dots"],
 }
 
@@ -72,7 +78,8 @@ if _typing.TYPE_CHECKING:
     )
     from jax_rocm_ext._ops.sum.api import sum
     from jax_rocm_ext._transforms.enable import disable, enable, enabled
-    from jax_rocm_ext._transforms.explain import explain
+    from jax_rocm_ext._transforms.explain import explain, recording
+    from jax_rocm_ext._transforms.tune import tune
     from jax_rocm_ext._transforms.unpad import unpad_dots
 else:
 

@@ -35,6 +35,8 @@ def pytest_configure(config):
         config.addinivalue_line("markers", f"{name}: {meaning}")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     os.environ["JRX_TUNING_FILE"] = str(config.rootpath / "tests" / "no-tuning.json")
+    os.environ["JRX_CACHE_DIR"] = os.devnull
+    os.environ["JRX_AUTOTUNE"] = "0"
     # For parallel workers, whose BLAS threads would spin on each other's cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # A replayed command buffer bypasses the handlers, which count the kernels' calls.
@@ -132,15 +134,15 @@ def no_least_solve(monkeypatch):
 @pytest.fixture
 def gpu_kernels_where_xla_is_as_fast(monkeypatch):
     """The same for this device if it is a GPU: it passes by the routes that rest on speed."""
-    _pass_by(monkeypatch, {"xla-gpu", "library", "patches", "long-sums", "unstrided-gpu"})
+    _pass_by(monkeypatch, {"xla-gpu", "library", "unstrided-gpu"})
 
 
 def _pass_by(monkeypatch, passed_by):
     choose, own = routing.choose, routes.platform()
 
-    def choose_kernel(table, call, platform, implementation):
+    def choose_kernel(table, call, platform, *others):
         kept = [x for x in table if platform != own or not (x.preferred and x.name in passed_by)]
-        return choose(kept, call, platform, implementation)
+        return choose(kept, call, platform, *others)
 
     monkeypatch.setattr(routing, "choose", choose_kernel)
 

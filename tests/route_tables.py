@@ -14,11 +14,16 @@ def _table(headings, rows):
 
 
 def _routes(routes):
-    rows = [
-        (f"`{route.name}`", route.when, "Kernel" if route.is_native else "XLA", route.reason)
-        for route in routes
-    ]
+    def runs_on(route):
+        return ("Kernel" if route.is_native else "XLA") + ", or as measured" * route.is_measured
+
+    rows = [(f"`{route.name}`", route.when, runs_on(route), route.reason) for route in routes]
     return _table(("Route", "Call", "Runs on", "Because"), rows)
+
+
+def _candidates():
+    rows = [(op.name, f"`{x.name}`", x.when) for op in operations() for x in op.candidates()]
+    return _table(("Operation", "Candidate", "What it is, and for which calls"), rows)
 
 
 def _classes(classes):
@@ -31,6 +36,7 @@ def _classes(classes):
 
 def filled(page):
     tables = {"classes": _classes(each for op in operations() for each in op.classes())}
+    tables["candidates"] = _candidates()
     for operation in operations():
         tables[operation.name] = _routes(operation.routes())
         if of_hooks := [route for hook in operation.hooks for route in hook.routes()]:

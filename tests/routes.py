@@ -7,7 +7,7 @@ from collections import Counter
 
 import jax
 
-from jax_rocm_ext._core import backends, devices
+from jax_rocm_ext._core import backends, devices, tuning
 
 TARGET = "jax_rocm_ext_det_v1"
 SUM_TARGET = "jax_rocm_ext_sum_v1"
@@ -23,6 +23,13 @@ def backend():
     loaded = backends.load(platform())
     assert loaded.module is not None, f"the tests need the native module: {loaded.problem}"
     return loaded
+
+
+def pin(sides):
+    """Makes these the tuning file's pins for the default device, by class."""
+    content = tuning.read(tuning.path())
+    content.pins.setdefault(devices.model_of(jax.devices()[0]), {})[jax.__version__] = sides
+    tuning.write(tuning.path(), content)
 
 
 @contextlib.contextmanager

@@ -22,6 +22,7 @@ def test_every_folder_is_listed():
 @pytest.mark.parametrize("operation", operations(), ids=lambda operation: operation.name)
 def test_every_part_loads(operation):
     assert operation.routes()
+    assert [each.is_native for each in operation.candidates()][-1:] in ([], [True])
     assert operation.checks()
     assert operation.benchmark().kinds
     assert list(operation.samples()) == [each.name for each in operation.classes()]

@@ -2,16 +2,16 @@
 
 import argparse
 import functools
+import importlib
 import os
 import sys
 from collections.abc import Callable, Sequence
 
-from jax_rocm_ext._cli import bench, info, selftest, tune
 from jax_rocm_ext._cli.console import UserError
 from jax_rocm_ext._core.compat import MovedError
 from jax_rocm_ext._core.stored import FileError
 
-_COMMANDS = {"info": info, "selftest": selftest, "bench": bench, "tune": tune}
+_COMMANDS = ("info", "selftest", "bench", "tune", "run")
 
 _STATUSES = (
     "The exit status is 0 for success, 1 if a result is wrong, the device has no kernels or a "
@@ -21,21 +21,27 @@ _STATUSES = (
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs one command and returns its exit status."""
+    arguments = sys.argv[1:] if arguments is None else arguments
     parser = argparse.ArgumentParser(prog="python -m jax_rocm_ext", epilog=_STATUSES)
     commands = parser.add_subparsers(dest="command", required=True)
-    for name, command in _COMMANDS.items():
-        summary = command.__doc__
-        own = commands.add_parser(name, help=summary, description=summary, epilog=_STATUSES)
-        command.add_arguments(own)
-    options = parser.parse_args(arguments)
-    name = f"{parser.prog} {options.command}"
-    return status_of(name, functools.partial(_COMMANDS[options.command].run, options))
+    # Only the one that is named is loaded, which spares a script under `run` the wait.
+    named = [name for name in _COMMANDS if name in arguments[:1]] or _COMMANDS
+    modules = {name: importlib.import_module(f"{__name__}.{name}") for name in named}
+    for name, command in modules.items():
+        summary, epilog = command.__doc__, getattr(command, "EPILOG", _STATUSES)
+        command.add_arguments(
+            commands.add_parser(name, help=summary, description=summary, epilog=epilog)
+        )
+    own, program = modules["run"].split(arguments[1:]) if named == ["run"] else (arguments[1:], [])
+    options = parser.parse_args([*arguments[:1], *own], argparse.Namespace(program=program))
+    run = functools.partial(modules[options.command].run, options)
+    return status_of(f"{parser.prog} {options.command}", run, uses_device=named != ["run"])
 
 
-def status_of(name: str, command: Callable[[], int]) -> int:
+def status_of(name: str, command: Callable[[], int], uses_device: bool = True) -> int:
     """Runs a command, and turns its errors into a line and an exit status."""
-    # Leaves other programs, and PyTorch in this one, their share of a GPU's memory.
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    if uses_device:  # leaves other programs, and PyTorch in this one, their share of a GPU's memory
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     try:
         return command()
     except (UserError, FileError) as error:

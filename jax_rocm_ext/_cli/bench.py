@@ -173,7 +173,7 @@ def _setting(machine: Machine, torch: ModuleType | None) -> dict[str, str]:
         "device": devices.model_of(machine.device),
         "kernels": setting.kernels_of(machine.device),
         "jax": jax.__version__,
-        "jax_rocm_ext": setting.version(),
+        "jax_rocm_ext": devices.version("jax_rocm_ext"),
         "torch": str(torch.__version__) if torch else "none",
     }
 

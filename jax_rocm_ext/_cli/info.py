@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import glob
 import os
 import textwrap
 from types import ModuleType
@@ -12,6 +13,7 @@ from jax import Device
 from jax_rocm_ext._cli import plugins, setting, verdict
 from jax_rocm_ext._cli.console import UserError
 from jax_rocm_ext._core import backends, devices, hip_runtime, stored, tuning
+from jax_rocm_ext._core.autotune import cache, policy
 from jax_rocm_ext._ops import class_names
 
 _REMEDIES = {
@@ -71,14 +73,29 @@ def _tuning(device: Device) -> list[str]:
     if not os.path.exists(file):
         return [f"none, as there is no {file}"]
     try:
-        tunings = tuning.read(file)
+        content = tuning.read(file)
     except stored.FileError as error:
         return [f"ignored: {error}"]
-    slips = list(tuning.slips_in(tunings, device))
-    if count := len(tuning.winners_in(tunings, device).keys() & set(class_names())):
-        return [f"{count} {'class' if count == 1 else 'classes'} in {file}", *slips]
-    entries = [f"it has {model!r}, jax {each!r}" for model in tunings for each in tunings[model]]
-    return [f"none for this device and JAX in {file}", *(slips or entries)]
+    slips = list(tuning.slips_in(content, device))
+    pinned = len(content.pins_of(device).keys() & set(class_names()))
+    measured = len(content.measured_on(device))
+    held = [f"{pinned} {'class' if pinned == 1 else 'classes'}"] if pinned else []
+    held += [f"{measured} {'timing' if measured == 1 else 'timings'}"] if measured else []
+    if held:
+        return [f"{' and '.join(held)} in {file}", *slips]
+    entries = [
+        f"it has {model!r}, jax {version!r}"
+        for models in (content.pins, *content.measured.values())
+        for model, versions in models.items()
+        for version in versions
+    ]
+    return [f"none for this device and JAX in {file}", *(slips or dict.fromkeys(entries))]
+
+
+def _autotuning(device: Device) -> list[str]:
+    obstacle, folder = policy.obstacle(devices.platform_of(device)), cache.folder_of(device)
+    saved = len(glob.glob("*.json", root_dir=folder))
+    return [f"off, as {obstacle}" if obstacle else "on", f"{saved} saved in {folder}"]
 
 
 def _default_device() -> dict[str, str]:
@@ -86,9 +103,9 @@ def _default_device() -> dict[str, str]:
         device = setting.default_device()
     except UserError as error:
         return {"Problem": str(error)}
-    tuned = f"\n{'':22}".join(_tuning(device))
+    lines = f"\n{'':22}".join
     facts = {"Model": devices.model_of(device), "Kernels": setting.kernels_of(device)}
-    return facts | {"Tuning": tuned}
+    return facts | {"Autotuning": lines(_autotuning(device)), "Tuning": lines(_tuning(device))}
 
 
 def print_section(title: str, facts: dict[str, str]) -> None:

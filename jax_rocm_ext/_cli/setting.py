@@ -1,6 +1,5 @@
 """Describes what a command runs on."""
 
-import importlib.metadata
 import platform
 
 import jax
@@ -11,18 +10,11 @@ from jax_rocm_ext._cli.console import UserError
 from jax_rocm_ext._core import backends, devices
 
 
-def version(package: str = "jax_rocm_ext") -> str:
-    try:
-        return importlib.metadata.version(package)
-    except importlib.metadata.PackageNotFoundError:
-        return "not installed"
-
-
 def versions() -> dict[str, str]:
     """Of this package, and of all that it runs on."""
     packages = ("jax_rocm_ext", "jax", "jaxlib", *(x.name for x in plugins.installed()), "numpy")
     system = {"Python": platform.python_version(), "System": platform.platform()}
-    return {name: version(name) for name in packages} | system
+    return {name: devices.version(name) for name in packages} | system
 
 
 def default_device() -> Device:

@@ -1,65 +1,91 @@
 """Time each class of shapes on the default device, and save whether the kernel or XLA is faster."""
 
 import argparse
-import functools
+import collections
 import statistics
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import jax
-import numpy as np
+from jax import Device
 
 from jax_rocm_ext._cli import console, setting
-from jax_rocm_ext._cli.benchmark.timing import Contender, Stopwatch, median_seconds
-from jax_rocm_ext._core import devices, stored, tuning
+from jax_rocm_ext._core import devices, routing, stored, tuning
+from jax_rocm_ext._core.autotune import Contest, trial
 from jax_rocm_ext._core.harness.samples import Sample
+from jax_rocm_ext._core.operation import Operation
+from jax_rocm_ext._core.tuning import Timing
 from jax_rocm_ext._ops import operations
+from jax_rocm_ext._transforms.explain.api import survey_of
 
-_BUDGET = 0.15  # seconds of timed calls for each side of a sample
-# A smaller gain may be noise, and leaves the class to the default.
+# A smaller gain on a few samples may not hold for the class, which is then left to the default.
 _CLEAR_GAIN = 1.1
 # How much longer a GPU's batches are. That takes them past its last cache.
 _GPU_SCALE = 64
+_DTYPES = ("bfloat16", "float16", "float32", "float64", "complex64", "complex128")
+
+
+class Job(NamedTuple):
+    operation: Operation
+    shape_class: str
+    dtype: str
+
+
+class DisagreementError(Exception):
+    """One side failed, or the two gave different results."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     names = sorted(operation.name for operation in operations())
     parser.add_argument("--op", nargs="+", choices=names, help="only these operations")
+    parser.add_argument("--dtype", nargs="+", choices=_DTYPES, help="only these types")
     parser.add_argument("--dry-run", action="store_true", help="print the result, and save nothing")
 
 
-def samples_of(names: Sequence[str] | None) -> dict[str, Sequence[Sample]]:
-    """By class, for the operations that are named or for all."""
-    chosen = (each for each in operations() if not names or each.name in names)
-    return {name: samples for each in chosen for name, samples in each.samples().items()}
+def jobs(names: Sequence[str] | None, dtypes: Sequence[str] | None) -> list[Job]:
+    return [
+        Job(operation, shape_class, dtype)
+        for operation in operations()
+        if not names or operation.name in names
+        for shape_class, samples in operation.samples().items()
+        for dtype in dtypes or _DTYPES
+        if any(dtype in sample.dtypes for sample in samples)
+    ]
 
 
-def _speed_of_kernel(sample: Sample, scale: int) -> float | None:
-    """As a multiple of XLA's, or None if the two disagree."""
-    operands = sample.operands(scale)
-    sides = {
-        side: functools.partial(jax.jit(functools.partial(sample.function, side)), *operands)
-        for side in ("native", "xla")
-    }
-    native, xla = (np.asarray(call()) for call in sides.values())
-    if not np.linalg.norm(native - xla) <= 0.01 * np.linalg.norm(xla):
-        return None
-    watches = {side: Stopwatch(Contender(call)) for side, call in sides.items()}
-    seconds = median_seconds(watches, _BUDGET)
-    return seconds["xla"] / seconds["native"]
+def contests_of(job: Job, platform: str) -> Iterator[Contest]:
+    """Those of the samples whose route on this platform gives way to what is found of the class."""
+    routes = job.operation.routes()
+    samples: Sequence[Sample] = job.operation.samples()[job.shape_class]
+    for sample in samples:
+        shapes = sample.shapes(1 if platform == "cpu" else _GPU_SCALE)
+        operands = [jax.ShapeDtypeStruct(shape, job.dtype) for shape in shapes]
+        verdict = survey_of(sample.function, operands, {}, platform).entries[0].verdicts[0]
+        own = routing.class_of(routes, verdict.call)
+        if verdict.contest and own and own.name == job.shape_class:
+            yield verdict.contest
 
 
-def _winner(speed: float) -> tuning.Winner | None:
-    return "native" if speed > _CLEAR_GAIN else "xla" if speed < 1 / _CLEAR_GAIN else None
+def _time(job: Job, device: Device) -> dict[str, Timing]:
+    """By kind. XLA's side is the last route of the table, which is what then runs."""
+    routes: Sequence[routing.Route[Any]] = job.operation.routes()
+    kernel = next(route for route in job.operation.candidates() if route.is_native)
+    sides = routing.candidate("xla", "", routes[-1].form), kernel
+    found: dict[str, list[Timing]] = collections.defaultdict(list)
+    with jax.enable_x64(job.dtype in ("float64", "complex128")):
+        for contest in contests_of(job, devices.platform_of(device)):
+            timing, faults = trial.run(contest, sides, device)
+            if faults:
+                raise DisagreementError("; ".join(faults.values()))
+            found[contest.kind] += [timing] if timing else []
+    return {kind: _mean(timings) for kind, timings in found.items() if timings}
 
 
-def _make_folder() -> None:
-    try:
-        tuning.path().parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise stored.FileError(
-            f"cannot make a folder for {tuning.path()}: {error.strerror}; set JRX_TUNING_FILE"
-        ) from None
+def _mean(timings: Sequence[Timing]) -> Timing:
+    sides = timings[0].seconds
+    seconds = {side: statistics.geometric_mean(x.seconds[side] for x in timings) for side in sides}
+    return Timing(min(seconds, key=seconds.__getitem__), seconds)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -68,32 +94,34 @@ def run(options: argparse.Namespace) -> int:
     if backend.module is None:
         print(f"{devices.model_of(device)} has no kernels to tune: {backend.problem}")
         return 1
+    if not (chosen := jobs(options.op, options.dtype)):
+        raise console.UserError("no operation of --op takes a type of --dtype")
     try:
-        tunings = tuning.read(tuning.path())
+        content = tuning.read(tuning.path())
     except stored.FileError as error:
         raise console.UserError(f"{error}. Mend the file or delete it.") from None
-    for slip in tuning.slips_in(tunings, device):
+    for slip in tuning.slips_in(content, device):
         print(f"In {tuning.path()}, {slip}.", file=sys.stderr)
-    winners = tuning.winners_in(tunings, device)
     if not options.dry_run:
-        _make_folder()
+        stored.make_folder_of(tuning.path(), "set JRX_TUNING_FILE")
 
     print(f"{devices.model_of(device)}, jax {jax.__version__}\n")
-    print(f"{'class':26}{'kernel, x XLA':>14}  route")
-    samples = samples_of(options.op)
-    scale = _GPU_SCALE if device.platform == "gpu" else 1
-    for name in console.progress(list(samples), "tune"):
-        speeds = [_speed_of_kernel(sample, scale) for sample in samples[name]]
-        if None in speeds:
-            console.say(f"{name}: the kernel and XLA disagree. Nothing is saved; run selftest.")
+    print(f"{'class':26}{'calls':24}{'kernel, x XLA':>14}  route")
+    for job in console.progress(chosen, "tune"):
+        try:
+            timings = _time(job, device)
+        except DisagreementError as error:
+            console.say(f"{job.shape_class} in {job.dtype}: {error}. Nothing is saved.")
             return 1
-        speed = statistics.geometric_mean(filter(None, speeds))
-        winners.pop(name, None)
-        if winner := _winner(speed):
-            winners[name] = winner
-        console.say(f"{name:26}{speed:14.2f}  {winner or 'the default'}")
+        for kind, timing in timings.items():
+            speed = timing.seconds["xla"] / timing.seconds["kernel"]
+            is_clear = max(speed, 1 / speed) > _CLEAR_GAIN
+            content.record(device, {f"{job.shape_class} {kind}": timing if is_clear else None})
+            route = timing.winner if is_clear else "the default"
+            console.say(f"{job.shape_class:26}{kind:24}{speed:14.2f}  {route}")
+            content.pins_of(device).pop(job.shape_class, None)  # it would hide the timing
 
     if not options.dry_run:
-        tuning.save(device, winners)
+        tuning.write(tuning.path(), content)
         print(f"\nSaved in {tuning.path()}")
     return 0

@@ -7,5 +7,5 @@ imported, and none by a module that is loaded on first use.
 import jax
 
 operations = jax.make_user_context(frozenset())
-journal = jax.make_user_context()
+observer = jax.make_user_context()  # of the lowerings; a new one has none cached
 unpad_record = jax.make_user_context()

@@ -1,13 +1,17 @@
-"""Names for this machine's devices."""
+"""Names for this machine's devices, and for the software that drives them."""
 
 import functools
+import os
 import platform
 import re
 from pathlib import Path
 
+import jax
 from jax import Device
 
-from jax_rocm_ext._core import backends
+from jax_rocm_ext._core import backends, hip_runtime
+
+_KERNEL_MODULES = {"rocm": "amdgpu", "cuda": "nvidia"}
 
 
 def platform_of(device: Device) -> str:
@@ -18,7 +22,9 @@ def platform_of(device: Device) -> str:
 
 
 def first_of(platform: str) -> Device | None:
-    return next(iter(backends.local_devices(platform)), None)
+    """JAX's default device, if it is one of the platform's."""
+    local, chosen = backends.local_devices(platform), jax.config.values["jax_default_device"]
+    return chosen if chosen in local else next(iter(local), None)
 
 
 def model_of(device: Device) -> str:
@@ -26,10 +32,32 @@ def model_of(device: Device) -> str:
 
 
 @functools.cache
-def _processor() -> str:
+def driver_of(device: Device) -> str:
+    """What else its speed depends on: a GPU's runtime and driver, or a CPU's cores."""
+    if (name := platform_of(device)) not in _KERNEL_MODULES:
+        return f"{len(os.sched_getaffinity(0))} cores"
+    # The driver that comes with Linux has no version of its own.
+    driver = _text_of(f"/sys/module/{_KERNEL_MODULES[name]}/version").strip() or platform.release()
+    return " ".join([device.client.platform_version, driver, *hip_runtime.loaded_versions()])
+
+
+def version(package: str) -> str:
+    from importlib import metadata  # which takes 20 ms to load
+
     try:
-        described = Path("/proc/cpuinfo").read_text(encoding="utf-8", errors="replace")
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return "not installed"
+
+
+def _text_of(file: str) -> str:
+    try:
+        return Path(file).read_text(encoding="utf-8", errors="replace")
     except OSError:
-        described = ""
-    found = re.search(r"^model name\s*:\s*(.+)", described, re.MULTILINE)
+        return ""
+
+
+@functools.cache
+def _processor() -> str:
+    found = re.search(r"^model name\s*:\s*(.+)", _text_of("/proc/cpuinfo"), re.MULTILINE)
     return " ".join(found[1].split()) if found else f"{platform.machine()} CPU"

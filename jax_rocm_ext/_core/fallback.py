@@ -1,13 +1,10 @@
 """What becomes of a feature when JAX has moved something that it needs: it is left to stock JAX."""
 
-import functools
 import warnings
-from collections.abc import Callable
-from typing import Any
 
 import jax
 
-from jax_rocm_ext._core import backends, compat, routing
+from jax_rocm_ext._core import backends, compat
 
 _reported: set[str] = set()
 
@@ -26,16 +23,3 @@ def warn(features: str, cause: Exception | str) -> None:
         backends.FallbackWarning,
         stacklevel=3,
     )
-
-
-def twin(stock: Callable[..., Any]) -> Callable[..., Any]:
-    """A function of JAX's, which also takes `implementation`."""
-
-    @functools.wraps(stock)
-    def function(*args: Any, implementation: Any = None, **kwargs: Any) -> Any:
-        routing.check_implementation(implementation)
-        if implementation == "native":
-            raise routing.no_kernel(f"jax_rocm_ext needs an upgrade for jax {jax.__version__}")
-        return stock(*args, **kwargs)
-
-    return function

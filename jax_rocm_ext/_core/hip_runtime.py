@@ -89,6 +89,11 @@ def find_runtime() -> str:
     return candidates[0]
 
 
+def loaded_versions() -> list[str]:
+    """The runtimes' file names, which end in ROCm's version."""
+    return [Path(path).name for path in _loaded_libraries("libamdhip64")]
+
+
 def visible_gpus(path: str) -> list[Gpu]:
     runtime = _open(path)
     getter = next((name for name in _PROPERTY_LAYOUTS if hasattr(runtime, name)), None)

@@ -1,19 +1,24 @@
 """Records the routes that a lowering chooses.
 
 JAX lowers a function once however often it is called, so the order and number of the records say
-little. Each operation's result is therefore marked in the program with the index of its record.
+little. Each operation is therefore followed in the program by a *mark*, which reads its results and
+has the index of its record. Nothing reads a mark, so it changes no other route.
 """
 
 import contextlib
+import contextvars
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jax.interpreters import mlir
 from jax.interpreters.mlir import ir
 
-from jax_rocm_ext._core import contexts
 from jax_rocm_ext._core.compat import Primitive
+
+if TYPE_CHECKING:
+    from jax_rocm_ext._core.autotune import Contest
+    from jax_rocm_ext._core.tuning import Timing
 
 _MARK = "jax_rocm_ext.entry"
 
@@ -24,6 +29,8 @@ class Verdict:
     reason: str
     is_kernel: bool = False
     call: Any = None  # as the table of routes saw it
+    contest: "Contest | None" = None  # if speed alone decides, and the call is worth timing
+    timing: "Timing | None" = None  # that has decided it
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,9 +42,8 @@ class Entry:
 
 
 class Journal:
-    """Hashed by identity, so that JAX has no lowering cached for a new one."""
-
-    def __init__(self) -> None:
+    def __init__(self, is_dry: bool) -> None:
+        self.is_dry = is_dry  # the program is for reading, so nothing is timed or warned of
         self.entries: list[Entry] = []
         self.platform: str | None = None  # once there is an entry
         self.verdicts: list[Verdict] | None = None  # of the operation that is being lowered
@@ -48,42 +54,63 @@ class Journal:
         return self.entries[ir.IntegerAttr(operation.attributes[_MARK]).value]
 
 
-_current = contexts.journal
+_current: contextvars.ContextVar[Journal | None] = contextvars.ContextVar("journal", default=None)
 
 
 @contextlib.contextmanager
-def kept() -> Iterator[Journal]:
-    """Records what this thread lowers. The programs are for reading, not for compiling."""
-    with _current(Journal()):
-        yield _current.value
+def kept(*, is_dry: bool) -> Iterator[Journal]:
+    """Records what this thread lowers. What JAX has cached is not lowered."""
+    token = _current.set(journal := Journal(is_dry))
+    try:
+        yield journal
+    finally:
+        _current.reset(token)
 
 
-def is_kept() -> bool:
-    return _current.value is not None
+def is_dry() -> bool:
+    return (journal := _current.get()) is not None and journal.is_dry
 
 
 def note(verdict: Verdict) -> None:
-    if is_kept() and _current.value.verdicts is not None:
-        _current.value.verdicts.append(verdict)
+    if (journal := _current.get()) is not None and journal.verdicts is not None:
+        journal.verdicts.append(verdict)
 
 
 def observe(
     lower: Callable[[], Any], ctx: mlir.LoweringRuleContext, params: Mapping[str, Any]
 ) -> Any:
     """The results of `lower()`, which lowers the operation of `ctx`."""
-    journal: Journal | None = _current.value
+    journal = _current.get()
     if journal is None or journal.verdicts is not None:
         return lower()
     verdicts: list[Verdict] = []
     journal.verdicts = verdicts
-    results = lower()
-    journal.verdicts = None
+    try:
+        results = lower()
+    finally:
+        journal.verdicts = None
 
     journal.platform = ctx.module_context.platforms[0]
     assert ctx.primitive is not None
     journal.entries.append(Entry(ctx.primitive, ctx.avals_in, params, verdicts))
-    index = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), len(journal.entries) - 1)
-    # A reshape that changes nothing, and that `producers` looks through.
-    first, *others = results
-    marker = ir.Operation.create("stablehlo.reshape", [first.type], [first], {_MARK: index})
-    return [marker.result, *others]
+    attributes = {
+        _MARK: ir.IntegerAttr.get(ir.IntegerType.get_signless(64), len(journal.entries) - 1),
+        "call_target_name": ir.StringAttr.get(_MARK),
+        "has_side_effect": ir.BoolAttr.get(True),
+    }
+    ir.Operation.create("stablehlo.custom_call", [], list(results), attributes)
+    return results
+
+
+def erase_marks(module: ir.Module) -> None:
+    """Leaves the program as it is without a journal, and so fit to be compiled."""
+
+    def visit(operation: ir.Operation) -> ir.WalkResult:
+        if _MARK in operation.attributes:
+            marks.append(operation)
+        return ir.WalkResult.ADVANCE
+
+    marks: list[ir.Operation] = []
+    module.operation.walk(visit)
+    for mark in marks:
+        mark.erase()

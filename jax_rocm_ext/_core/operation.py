@@ -44,6 +44,7 @@ class Operation:
     routes: Callable[[], Sequence["Route[Any]"]]
     checks: Callable[[], Iterable["Check"]]  # of `selftest`
     benchmark: Callable[[], "Table"]
+    candidates: Callable[[], Sequence["Route[Any]"]] = tuple  # of its measured routes
     classes: Callable[[], Sequence["ShapeClass[Any]"]] = tuple  # that `tune` decides
     samples: Callable[[], Mapping[str, Sequence["Sample"]]] = dict  # that it times, by class
     # An operation that JAX does not have has neither of these.

@@ -7,7 +7,8 @@ from typing import Any, Generic, Literal, TypeVar, get_args
 
 from jax.interpreters import mlir
 
-from jax_rocm_ext._core import backends, journal, switch, tuning
+from jax_rocm_ext._core import autotune, backends, journal, switch, tuning
+from jax_rocm_ext._core.autotune import Contest
 
 Implementation = Literal["native", "xla"]
 Call = TypeVar("Call")
@@ -29,8 +30,11 @@ class Route(Generic[Call]):
 
     `form(call, *operands)` gives the results in plain JAX, and a route without one is a kernel.
     `preferred` marks a plain-JAX route that is taken by default although a kernel could serve the
-    call, so that `implementation="native"` passes it by. A route that rests on speed alone has
-    `classes`, and gives way where tuning found the other side faster for the call's class.
+    call, so that `implementation="native"` passes it by.
+
+    A route that rests on speed alone `is_measured`, and gives way to the candidate that was fastest
+    on the call itself. One with `classes` also gives way where the tuning file has the other side
+    for the call's class. A candidate is a route too, and is listed for the calls that it matches.
     """
 
     name: str
@@ -39,7 +43,8 @@ class Route(Generic[Call]):
     matches: Callable[[Call], bool]
     form: Callable[..., Sequence[Any]] | None = None
     preferred: bool = False
-    classes: Sequence[ShapeClass[Call]] = ()
+    is_measured: bool = False
+    classes: tuple[ShapeClass[Call], ...] = ()
 
     @property
     def is_native(self) -> bool:
@@ -58,20 +63,19 @@ def without_kernel(form: Callable[..., Sequence[Any]]) -> Route[Any]:
     return Route("xla", when, "there is no kernel", lambda call: True, form)
 
 
+def candidate(
+    name: str,
+    when: str,
+    form: Callable[..., Sequence[Any]] | None,
+    matches: Callable[[Any], bool] = lambda call: True,
+) -> Route[Any]:
+    """One that can abort, or is less accurate than the manual says, must not match."""
+    return Route(name, when, "it won when the call was timed", matches, form)
+
+
 def check_implementation(implementation: object) -> None:
     if implementation is not None and implementation not in get_args(Implementation):
         raise ValueError(f"implementation must be None, 'native' or 'xla', got {implementation!r}")
-
-
-def _overruling(route: Route[Call], call: Call, platform: str) -> str:
-    """Why tuning passes the route by, if it does."""
-    own = next((each for each in route.classes if each.matches(call)), None)
-    for name in filter(None, (own.name, own.split_from) if own else ()):
-        if winner := tuning.winner(platform, name):
-            if (winner == "native") == route.is_native:
-                break
-            return f"tune found {'XLA' if route.is_native else 'the kernel'} faster for {name}"
-    return ""
 
 
 def choose(
@@ -79,11 +83,42 @@ def choose(
     call: Call,
     platform: str,
     implementation: Implementation | None,
+    contest: Contest,
 ) -> Route[Call]:
     """The first route that matches the call, is allowed by `implementation`, and can run.
 
-    The table's last row must be plain JAX and match everything.
+    Where speed alone decides, a pin of the call's class goes before it, then the winner of the
+    contest, and then what was measured of the class. The table's last row must be plain JAX and
+    match everything.
     """
+    route, reason = _first_match(routes, call, platform, implementation)
+    timing, entered = None, None
+    if implementation is None and route.is_measured and backends.load(platform).module:
+        entered = contest if contest.matters else None
+        own = class_of(routes, call)
+        side, why = _pinned(own, platform)
+        if entered and not side:
+            timing = autotune.timing_of(entered, platform)
+            side, why = (None, "") if timing else _measured(own, entered, platform)
+        if timing:
+            route = next(each for each in contest.candidates if each.name == timing.winner)
+            reason = _why_it_won(timing)
+        elif side and route.classes and (side == "native") != route.is_native:
+            others = [x for x in routes if not x.classes or x.is_native == (side == "native")]
+            route, reason = _first_match(others, call, platform, None)[0], why
+        elif entered and not side and journal.is_dry() and autotune.will_time(entered, platform):
+            reason += "; the first compile will time it"
+    journal.note(journal.Verdict(route.name, reason, route.is_native, call, entered, timing))
+    return route
+
+
+def class_of(routes: Sequence[Route[Call]], call: Call) -> ShapeClass[Call] | None:
+    return next((each for route in routes for each in route.classes if each.matches(call)), None)
+
+
+def _first_match(
+    routes: Sequence[Route[Call]], call: Call, platform: str, implementation: Implementation | None
+) -> tuple[Route[Call], str]:
     detour = ""  # why an earlier row did not serve
     for route in routes:
         if (implementation == "xla" and route.is_native) or (
@@ -96,19 +131,40 @@ def choose(
             detour = backends.load(platform).problem
             if implementation == "native":
                 raise no_kernel(detour)
-            if not journal.is_kept():
+            if not journal.is_dry():
                 backends.warn_of_fallback(platform)
             continue
         if implementation == "native" and not route.is_native:
             raise no_kernel(route.reason)
-        if implementation is None and (overruling := _overruling(route, call, platform)):
-            detour = overruling
-            continue
         is_forced = implementation == "xla" and route is routes[-1]
-        reason = "implementation='xla' was passed" if is_forced else detour or route.reason
-        journal.note(journal.Verdict(route.name, reason, route.is_native, call))
-        return route
+        return route, "implementation='xla' was passed" if is_forced else detour or route.reason
     raise LookupError(f"no route matches {call}")
+
+
+def _pinned(own: ShapeClass[Any] | None, platform: str) -> tuple[tuning.Side | None, str]:
+    for name in filter(None, (own.name, own.split_from) if own else ()):
+        if side := tuning.pin(platform, name):
+            return side, _found_faster(side, name)
+    return None, ""
+
+
+def _measured(
+    own: ShapeClass[Any] | None, contest: Contest, platform: str
+) -> tuple[tuning.Side | None, str]:
+    if own and (timing := tuning.measured(platform, name := f"{own.name} {contest.kind}")):
+        side: tuning.Side = "native" if timing.winner == "kernel" else "xla"
+        return side, _found_faster(side, name)
+    return None, ""
+
+
+def _found_faster(side: tuning.Side, name: str) -> str:
+    return f"tune found {'the kernel' if side == 'native' else 'XLA'} faster for {name}"
+
+
+def _why_it_won(timing: tuning.Timing) -> str:
+    is_fastest = timing.winner == min(timing.seconds, key=timing.seconds.__getitem__, default=None)
+    timed = "timed" if timing.share >= 1 else f"timed on {100 * timing.share:.2g}% of the call"
+    return f"{timed}, {'it was the fastest' if is_fastest else 'no other was clearly faster'}"
 
 
 def supervised(rule: Callable[..., Any]) -> Callable[..., Any]:

@@ -63,6 +63,13 @@ def printable(text: object) -> str:
     return str(text).encode(errors="backslashreplace").decode()
 
 
+def make_folder_of(path: Path, remedy: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise FileError(f"cannot make a folder for {path}: {error.strerror}; {remedy}") from None
+
+
 def write_atomically(path: Path, text: str) -> None:
     """A reader sees the old file or the new one, whenever this process stops."""
     target = path.resolve()  # a link stays a link

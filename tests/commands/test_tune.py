@@ -13,13 +13,18 @@ import routes
 import jax_rocm_ext as jrx
 from jax_rocm_ext._cli import main, tune
 from jax_rocm_ext._core import backends, devices, tuning
-from jax_rocm_ext._core.harness.samples import Sample
-from jax_rocm_ext._ops import class_names
+from jax_rocm_ext._core.autotune import timing, trial
+from jax_rocm_ext._core.tuning import Timing
+from jax_rocm_ext._ops import class_names, operations
+from jax_rocm_ext._ops.sum import native
+from jax_rocm_ext._transforms.explain import platforms
 
 pytestmark = [pytest.mark.no_kernel, pytest.mark.unoptimised]
 
-SAMPLES = tune.samples_of(None)
+SAMPLES = {name: each for op in operations() for name, each in op.samples().items()}
+OF_GPUS = [name for name in SAMPLES if "/patches/" in name or "/long-sums/" in name]
 VERSION_1 = Path(__file__).with_name("tuning-v1.json")
+VERSION_2 = Path(__file__).with_name("tuning-v2.json")
 MATRICES = np.random.default_rng(0).standard_normal((5, 4, 4), np.float32)
 
 
@@ -31,11 +36,9 @@ def file(tmp_path, monkeypatch):
     return path
 
 
-def route_of(sample, implementation=None, platform=None):
-    operands = (jax.ShapeDtypeStruct(shape, "float32") for shape in sample.shapes(1))
-    (row,) = jrx.explain(
-        functools.partial(sample.function, implementation), *operands, platform=platform
-    )
+def route_of(sample, platform=None, dtype="float32"):
+    operands = (jax.ShapeDtypeStruct(shape, dtype) for shape in sample.shapes(1))
+    (row,) = jrx.explain(sample.function, *operands, platform=platform)
     return row
 
 
@@ -51,31 +54,43 @@ def test_every_class_has_samples_and_may_stand_in_a_file():
 
 
 @pytest.mark.parametrize("name", SAMPLES)
+def test_a_gpu_times_every_sample_for_its_own_class(name):
+    (job,) = (job for job in tune.jobs(None, ["float32"]) if job.shape_class == name)
+    with platforms.assumed("rocm"):
+        contests = list(tune.contests_of(job, "rocm"))
+    assert len(contests) == len(SAMPLES[name])
+    assert all(trial.part_of(each, "rocm") for each in contests)
+
+
+@pytest.mark.parametrize("name", sorted(SAMPLES.keys() - OF_GPUS))
 def test_a_class_follows_its_own_entry(name, file):
-    tuning.save(
-        jax.devices()[0], {other: "xla" if other == name else "native" for other in SAMPLES}
-    )
-    tuning._read_once.cache_clear()
+    routes.pin({other: "xla" if other == name else "native" for other in SAMPLES})
     for sample in SAMPLES[name]:
         assert not route_of(sample).is_kernel
-    assert route_of(SAMPLES[name][0], "native").is_kernel
+
+
+def test_native_passes_a_pin_by(file):
+    routes.pin({"det/n3-8": "xla"})
+    assert jrx.explain(functools.partial(jrx.slogdet, implementation="native"), MATRICES)[
+        0
+    ].is_kernel
 
 
 @pytest.mark.parametrize(("entries", "is_kernel"), [({}, False), ({"det/n129-up": "native"}, True)])
 def test_a_file_from_before_a_class_was_split_holds_for_both_parts(entries, is_kernel, file):
-    tuning.save(jax.devices()[0], {"det/n33-up": "xla", **entries})
-    tuning._read_once.cache_clear()
+    routes.pin({"det/n33-up": "xla", **entries})
     assert not route_of(SAMPLES["det/n33-up"][0]).is_kernel
     assert route_of(SAMPLES["det/n129-up"][0]).is_kernel == is_kernel
 
 
-@pytest.mark.parametrize("name", ["sum/rows", "conv/wide/fine"])
+@pytest.mark.parametrize(
+    "name", ["sum/rows", "conv/wide/fine", "conv/patches/coarse", "det/n129-up"]
+)
 def test_a_gpu_takes_a_kernel_that_won(name, file, monkeypatch):
     (sample, *_), device = SAMPLES[name], jax.devices()[0]
     assert not route_of(sample, platform="rocm").is_kernel
     monkeypatch.setattr(devices, "first_of", lambda platform: device)
-    tuning.save(device, {name: "native"})
-    tuning._read_once.cache_clear()
+    routes.pin({name: "native"})
     row = route_of(sample, platform="rocm")
     assert row.is_kernel
     assert f"tune found the kernel faster for {name}" in row.reason
@@ -88,7 +103,7 @@ def test_enable_runs_the_side_that_was_timed_and_explain_agrees(stride, file):
         return jax.lax.conv_transpose(x, w, (stride,), "SAME")
 
     x, w = np.ones((2, 9, 4), np.float32), np.ones((4, 4, 3), np.float32)
-    tuning.save(jax.devices()[0], {name: "xla" for name in SAMPLES if name.startswith("conv")})
+    routes.pin({name: "xla" for name in SAMPLES if name.startswith("conv")})
     with jrx.enabled():
         (row,) = jrx.explain(layer, x, w, platform="cpu")
         lowered = jax.jit(layer).trace(x, w).lower(lowering_platforms=("cpu",)).as_text()
@@ -98,7 +113,7 @@ def test_enable_runs_the_side_that_was_timed_and_explain_agrees(stride, file):
 
 
 def test_a_winning_kernel_that_cannot_load_is_passed_by(file):
-    tuning.save(jax.devices()[0], {"det/n3-8": "native"})
+    routes.pin({"det/n3-8": "native"})
     with backends.imagined(routes.platform(), backends.Backend(problem="broken")):
         assert not route_of(SAMPLES["det/n3-8"][0]).is_kernel
 
@@ -164,10 +179,10 @@ def test_info_says_why_nothing_is_tuned(file, capsys):
 
 def test_tune_names_an_unknown_class_and_keeps_it(file, monkeypatch, capsys):
     write_devices(file, '"MODEL": {"VERSION": {"of/a-later-release": "xla"}}')
-    monkeypatch.setattr(tune, "_speed_of_kernel", lambda sample, scale: 1)
+    monkeypatch.setattr(tune, "_time", lambda job, device: {})
     assert main(["tune"]) == 0
     assert "'of/a-later-release' is unknown" in capsys.readouterr().err
-    assert tuning.winners_in(tuning.read(file), jax.devices()[0]) == {"of/a-later-release": "xla"}
+    assert tuning.read(file).pins_of(jax.devices()[0]) == {"of/a-later-release": "xla"}
 
 
 @pytest.mark.parametrize(
@@ -179,9 +194,11 @@ def test_tune_names_an_unknown_class_and_keeps_it(file, monkeypatch, capsys):
         VERSION_1.read_text()[:60],
         VERSION_1.read_text().replace('"xla"', '"fast"'),
         VERSION_1.read_text().replace('"devices"', '"other"'),
-        VERSION_1.read_text().replace('"version": 1', '"version": 2'),
+        VERSION_1.read_text().replace('"version": 1', '"version": 3'),
+        VERSION_2.read_text().replace("0.00021", "NaN"),
+        VERSION_2.read_text().replace('"rocm": {', '"rocm": {"x": [], '),
     ],
-    ids=["empty", "list", "deep", "cut", "winner", "no-devices", "newer"],
+    ids=["empty", "list", "deep", "cut", "winner", "no-devices", "newer", "seconds", "measured"],
 )
 def test_a_damaged_file_gets_one_warning_and_is_kept(text, file, capsys):
     file.write_text(text)
@@ -197,36 +214,53 @@ def test_a_damaged_file_gets_one_warning_and_is_kept(text, file, capsys):
     assert file.read_text() == text
 
 
-def test_tune_saves_clear_winners_and_keeps_other_entries(file, monkeypatch):
+def test_a_file_of_version_2_holds_for_a_device_that_is_absent(file):
+    file.write_text(VERSION_2.read_text().replace("0.10.2", jax.__version__))
+    (of_call,) = jrx.explain(
+        lambda a: jrx.sum(a, 0), jax.ShapeDtypeStruct((4096, 65536), "float32"), platform="rocm"
+    )
+    assert (of_call.route, of_call.seconds) == ("kernel", {"stock": 0.00031, "kernel": 0.00021})
+    assert route_of(SAMPLES["sum/rows"][0], "rocm", "bfloat16").is_kernel
+    assert not route_of(SAMPLES["sum/rows"][0], "rocm", "float32").is_kernel
+    assert not route_of(SAMPLES["sum/rows"][0], "cuda", "bfloat16").is_kernel
+
+
+def test_tune_tells_types_and_gradients_apart_and_keeps_other_entries(file, monkeypatch):
     file.write_text(VERSION_1.read_text())
-    device = jax.devices()[0]
-    tuning.save(device, {"det/n3-8": "xla", "sum/rows": "xla", "sum/short": "xla"})
-    speeds = {"sum/short": 2, "sum/rows": 1.05, "sum/narrow-columns": 0.5, "sum/wide-columns": 0.95}
-    of_samples = {sample: speed for name, speed in speeds.items() for sample in SAMPLES[name]}
-    monkeypatch.setattr(tune, "_speed_of_kernel", lambda sample, scale: of_samples[sample])
+    routes.pin({"det/n3-8": "xla", "sum/rows": "xla"})
+    speeds = {"float32": 2, "float32 gradient": 0.5, "complex64": 0.5, "complex64 gradient": 0.95}
 
-    before = file.read_text()
-    assert main(["tune", "--op", "sum", "--dry-run"]) == 0
+    def run(contest, sides, device):
+        return Timing("xla", {"xla": speeds[contest.kind], "kernel": 1}), {}
+
+    monkeypatch.setattr(trial, "run", run)
+    command, before = ["tune", "--op", "det", "--dtype", "float32", "complex64"], file.read_text()
+    assert main([*command, "--dry-run"]) == 0
     assert file.read_text() == before
-    assert main(["tune", "--op", "sum"]) == 0
+    assert main(command) == 0
     saved = tuning.read(file)
-    assert tuning.winners_in(saved, device) == {
-        "det/n3-8": "xla",
-        "sum/short": "native",
-        "sum/narrow-columns": "xla",
-    }
-    assert saved["Example GPU"] == {"0.10.2": {"conv/wide/fine": "native", "sum/rows": "xla"}}
+    assert saved.pins_of(jax.devices()[0]) == {"sum/rows": "xla"}
+    assert saved.pins["Example GPU"] == {"0.10.2": {"conv/wide/fine": "native", "sum/rows": "xla"}}
+    assert "det/n3-8 complex64 gradient" not in saved.measured_on(jax.devices()[0])
+    value, _, gradient, _ = SAMPLES["det/n3-8"]
+    found = [route_of(x, dtype=t).is_kernel for t in ("f4", "c8") for x in (value, gradient)]
+    assert found == [True, False, False, True]
+    assert route_of(gradient).reason == "tune found XLA faster for det/n3-8 float32 gradient"
 
 
-@pytest.mark.parametrize(("error", "status"), [(0, 0), (1, 1)])
+@pytest.mark.parametrize(("error", "status"), [(0, 0), (1000, 1)])
 def test_tune_times_both_sides_and_saves_only_if_they_agree(error, status, file, monkeypatch):
-    def total(side, a):
-        return jrx.sum(a, 1, implementation=side) + error * (side == "native")
-
     file.parent.rmdir()
-    monkeypatch.setattr(tune, "samples_of", lambda _: {"sum/rows": [Sample(total, ((4, 100),))]})
-    monkeypatch.setattr(tune, "_BUDGET", 0.01)
+    kernel, (job, *_) = native.reduce, tune.jobs(["sum"], ["float32"])
+    monkeypatch.setattr(native, "reduce", lambda *operands: [kernel(*operands)[0] + error])
+    monkeypatch.setattr(tune, "jobs", lambda *_: [job])
+    monkeypatch.setattr(timing, "_BUDGET", 0)
     with routes.kernels_called() as calls:
         assert main(["tune"]) == status
     assert calls["sum"]
     assert file.exists() == (status == 0)
+
+
+def test_tune_refuses_filters_that_leave_nothing(capsys):
+    assert main(["tune", "--op", "det", "--dtype", "float16"]) == 2
+    assert "--dtype" in capsys.readouterr().err

@@ -55,7 +55,7 @@ def _calls(convolve, layer, dtype="float64", shardings=(None,) * 3):
 @pytest.mark.parametrize("layer", LIBRARY_LAYERS.values(), ids=list(LIBRARY_LAYERS))
 @pytest.mark.parametrize("tuned", [None, "xla"])
 def test_it_takes_the_kernel_whatever_tune_found(layer, tuned, monkeypatch):
-    monkeypatch.setattr(tuning, "winner", lambda platform, name: tuned)
+    monkeypatch.setattr(tuning, "pin", lambda platform, name: tuned)
     assert _calls(layer, layer) == (3, 0)
     with jrx.enabled():
         assert _calls(functools.partial(_stock, layer), layer) == (3, 0)

@@ -57,22 +57,10 @@ def test_cpu_takes_the_kernel(dtype):
         assert _calls(layer, dtype=dtype) == (3, 0), layer
 
 
-def test_gpu_takes_the_kernel_for_narrow_layers(gpu):
-    for layer in NARROW.values():
-        assert _calls(layer, gpu) == (3, 0), layer
-
-
-def test_gpu_leaves_wide_layers_to_the_library(gpu):
-    assert _calls(WIDE, gpu) == (0, 3)
-    assert _calls(WIDE, gpu, implementation="native") == (3, 0)
-
-
-def test_gpu_leaves_patches_and_few_long_sums_to_the_library(gpu):
-    patches = Layer((14, 14), (16, 16), (16, 16), 768, 3, batch=64)
-    assert _calls(patches, gpu) == (0, 3)
-    long_filter = Layer((16_000,), (4096,), (1,), 1, 1)
-    assert _calls(long_filter, gpu) == (1, 2)  # the weights' gradient splits its sums
-    assert _calls(long_filter.but(batch=128), gpu) == (3, 0)
+def test_gpu_leaves_layers_that_nobody_has_timed_to_the_library(gpu):
+    for layer in (WIDE, *NARROW.values()):
+        assert _calls(layer, gpu) == (0, 3), layer
+        assert _calls(layer, gpu, implementation="native") == (3, 0), layer
 
 
 def test_gpu_keeps_what_is_too_large_for_32_bit_indices(gpu):

@@ -103,8 +103,8 @@ def gpu(request):
 @pytest.mark.parametrize("dtype", ["float32", "complex128"])
 class TestLoweringForGpus:
     @pytest.mark.parametrize("function", [jrx.slogdet, jrx.det, jrx.inv, _gradient])
-    def test_one_call_at_any_order(self, gpu, dtype, function):
-        for n in (4, 33, 129, 4096):
+    def test_one_call_on_the_chip(self, gpu, dtype, function):
+        for n in (4, 33, 96):
             program = _lowered(function, n, dtype, gpu)
             assert program.count("custom_call") == program.count(f"@{routes.TARGET}") == 1
 
@@ -126,13 +126,13 @@ class TestLoweringForGpus:
         with pytest.raises(NotImplementedError, match="too large"):
             _lowered(jrx.slogdet, 4097, dtype, gpu, implementation="native")
 
-    def test_vendor_library_for_a_few_large_matrices(self, gpu, dtype):
-        def lowered(count, n, **options):
-            return _lowered(lambda a: jrx.slogdet(a[0, :count], **options), n, dtype, gpu)
-
-        assert "getrf" in lowered(7, 512)
-        for program in lowered(8, 512), lowered(1, 128), lowered(1, 512, implementation="native"):
-            assert routes.TARGET in program
+    def test_vendor_library_off_the_chip(self, gpu, dtype):
+        largest = 96 if dtype == "complex128" else 128
+        assert routes.TARGET in _lowered(jrx.slogdet, largest, dtype, gpu)
+        for n in (largest + 1, 4096):
+            assert "getrf" in _lowered(jrx.slogdet, n, dtype, gpu)
+            program = _lowered(jrx.slogdet_and_inv, n, dtype, gpu, implementation="native")
+            assert program.count("custom_call") == program.count(f"@{routes.TARGET}") == 1
 
     def test_xla_takes_no_kernel(self, gpu, dtype):
         assert routes.TARGET not in _lowered(jrx.inv, 8, dtype, gpu, implementation="xla")

@@ -186,7 +186,7 @@ def test_a_gpu_that_is_elsewhere(platform):
         return *map(jnp.linalg.inv, (small, large)), terms.sum(), upsample(x, w), dense
 
     operands = struct(8, 8), struct(200, 200), struct(2**20), struct(2, 5, 3), struct(3, 3, 4)
-    expected = ["kernel", "few-large", "xla-gpu", "unstrided-gpu", "kernel"]
+    expected = ["kernel", "few-large", "xla-gpu", "unstrided-gpu", "library"]
     explanation = jrx.explain(function, *operands, platform=platform)
     assert sorted(row.route_if_enabled for row in explanation) == sorted(expected)
     assert explanation.platform == platform

@@ -10,11 +10,9 @@ import jax_rocm_ext as jrx
 
 
 @pytest.mark.parametrize("platform", ["rocm", "cuda"])
-@pytest.mark.parametrize(
-    ("shape", "axis", "kernel"),
-    [((64, 87381, 5), 1, True), ((256, 256, 256), 1, False), ((64, 87381, 5), 2, False)],
-)
-def test_only_narrow_columns_take_the_kernel(platform, shape, axis, kernel):
+@pytest.mark.parametrize(("asked", "kernel"), [(None, False), ("native", True)], ids=str)
+def test_a_sum_that_nobody_has_timed_stays_with_xla(platform, asked, kernel):
     built_module(platform)
-    traced = jax.jit(lambda a: jrx.sum(a, axis)).trace(jax.ShapeDtypeStruct(shape, np.float32))
+    function = jax.jit(lambda a: jrx.sum(a, 1, implementation=asked))
+    traced = function.trace(jax.ShapeDtypeStruct((64, 87381, 5), np.float32))
     assert (routes.SUM_TARGET in traced.lower(lowering_platforms=(platform,)).as_text()) == kernel

@@ -13,6 +13,8 @@ from jax.sharding import PartitionSpec as P
 from jaxlib import _jax
 
 import jax_rocm_ext as jrx
+from jax_rocm_ext._core.autotune import cache
+from jax_rocm_ext._core.tuning import Timing
 from jax_rocm_ext._ops.conv import losses
 
 from .programs import compiled, line
@@ -40,9 +42,18 @@ def step(a, terms, x, w, cotangent):
     return gradient, jrx.sum(terms, (0, 1)), *result_and_gradients(LAYER, x, w, cotangent)
 
 
+def route_of_sum(terms):
+    with jrx.recording() as rows:
+        jax.jit(lambda a: jrx.sum(a, 0)).lower(jax.ShapeDtypeStruct((terms, 2), "float32"))
+    return f"{rows[0].route} {list(rows[0].seconds)}"
+
+
 def main(port, index):
     losses.LIMITS = losses.NO_LIMITS
     join(port, index)
+    # The two machines have saved different winners, and only for the first of the sums.
+    name, winner = "sum of float32[1048576, 2] over [0] in float32", ("stock", "kernel")[index]
+    cache.write(jax.local_devices()[0], name, Timing(winner, {winner: 1}))
     assert (jax.device_count(), jax.local_device_count()) == (4, 2)
 
     def own_half(array):
@@ -62,6 +73,7 @@ def main(port, index):
     for result, right in zip(program.run(), expected, strict=True):
         for shard in result.addressable_shards:
             assert_same(shard.data, np.float32(right[shard.index]))
+    print("routes:", *(route_of_sum(terms) for terms in (1 << 20, 1 << 21)))
     jax.distributed.shutdown()
     print(f"process {index} is right")
 

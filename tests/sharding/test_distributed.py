@@ -1,6 +1,7 @@
 """A job of two processes, joined by `jax.distributed` over loopback."""
 
 import os
+import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -19,7 +20,7 @@ def _free_port():
         return probe.getsockname()[1]
 
 
-def test_each_process_runs_the_kernels_on_its_shards():
+def test_each_process_runs_the_kernels_on_its_shards_and_all_compile_alike(tmp_path):
     port = _free_port()
     folders = Path(jax_rocm_ext.__file__).parents[1], Path(__file__).parents[1]
     environment = {
@@ -27,9 +28,17 @@ def test_each_process_runs_the_kernels_on_its_shards():
         "JAX_NUM_CPU_DEVICES": "2",
         "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",
         "no_grpc_proxy": "127.0.0.1",
+        "JRX_AUTOTUNE": "1",
     }
+
+    def job(index):
+        cache = str(tmp_path / str(index))
+        return python("-m", "sharding.job", port, index, JRX_CACHE_DIR=cache, **environment)
+
     with ThreadPoolExecutor(2) as pool:
-        jobs = [pool.submit(python, "-m", "sharding.job", port, i, **environment) for i in (0, 1)]
-    for index, process in enumerate(job.result() for job in jobs):
+        processes = list(pool.map(job, (0, 1)))
+    for index, process in enumerate(processes):
         assert process.returncode == 0, process.stdout + process.stderr
         assert f"process {index} is right" in process.stdout
+    (agreed,) = {re.search("routes: (.*)", process.stdout)[1] for process in processes}
+    assert agreed in ("stock ['stock'] kernel []", "kernel ['kernel'] kernel []")

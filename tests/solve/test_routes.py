@@ -9,7 +9,7 @@ import pytest
 import routes
 
 import jax_rocm_ext as jrx
-from jax_rocm_ext._core import chunks, tuning
+from jax_rocm_ext._core import chunks
 from jax_rocm_ext._ops.solve.call import Call
 from jax_rocm_ext._ops.solve.routes import ROUTES
 from jax_rocm_ext._transforms.explain import platforms
@@ -109,7 +109,7 @@ def test_rocblas_gets_no_more_systems_than_it_solves_rightly(monkeypatch):
     assert set(re.findall(r"triangular_solve.*\(tensor<(\d+)x7x7", text)) == {"4"}
 
     a, b = general(11, 7, 7), sides(1, 7, 2)
-    call = Call("rocm", "solve", a.shape, a.dtype, False, 1, (11, 7, 2), None)
+    call = Call("rocm", "solve", (a.shape, b.shape), a.dtype, False, 1, (11, 7, 2), None, False, 1)
     assert_close(jax.jit(functools.partial(ROUTES[-1].form, call))(a, b), [LAPACK.solve(a, b)])
 
 
@@ -189,7 +189,7 @@ def test_explain_names_each_function():
 @pytest.mark.no_kernel
 def test_tuning_overrules_the_default_for_its_class_alone(tmp_path, monkeypatch):
     monkeypatch.setenv("JRX_TUNING_FILE", str(tmp_path / "tuning.json"))
-    tuning.save(jax.devices()[0], {"solve/n9-32": "xla", "solve/n1-8": "native"})
+    routes.pin({"solve/n9-32": "xla", "solve/n1-8": "native"})
 
     def row(n, implementation=None):
         return jrx.explain(lambda a: ours(implementation).cholesky(a), struct(64, n, n))[0]

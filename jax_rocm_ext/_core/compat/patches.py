@@ -51,6 +51,34 @@ def lowering(primitive_name: str, rule: Callable[..., Any]) -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def around_lowering(wrapper: Callable[..., Any]) -> Iterator[None]:
+    """Lowers each whole program with `wrapper(lower, jaxpr, platform)`.
+
+    `lower()` gives what the wrapper must return, in which `module` is the MLIR module.
+    """
+    home, stock = (
+        pkgutil.resolve_name("jax._src.interpreters.mlir"),
+        _in_mlir("lower_jaxpr_to_module"),
+    )
+    signature = inspect.signature(stock)
+    if not {"jaxpr", "platforms"} <= signature.parameters.keys():
+        raise TypeError(f"lower_jaxpr_to_module takes {signature}")
+
+    @functools.wraps(stock)
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
+        given = signature.bind(*args, **kwargs).arguments
+        lower = functools.partial(stock, *args, **kwargs)
+        return wrapper(lower, given["jaxpr"], given["platforms"][0])
+
+    home.lower_jaxpr_to_module = wrapped
+    try:
+        yield
+    finally:
+        if home.lower_jaxpr_to_module is wrapped:  # otherwise the program has patched it too
+            home.lower_jaxpr_to_module = stock
+
+
 def with_shardings(ctx: mlir.LoweringRuleContext, results: Sequence[Any]) -> list[mlir.ir.Value]:
     """Pins the shardings that the results' types have on explicit axes, as a stock rule does."""
     pin = _in_mlir("lower_with_sharding_in_types")

@@ -80,6 +80,23 @@ def shardings_so_far(program: Program) -> int:
     return next((count for count in counts if count is not None), len(program.shardings))
 
 
+def is_in_control_flow() -> bool:
+    """Whether the equation that is being lowered lies in a loop or a branch."""
+    outer = filter(None, _on_stack("jaxpr_subcomp", "eqn"))
+    return any(eqn.primitive.name in {*_LOOPS, "cond"} for eqn in outer)
+
+
+def compiler_options() -> dict[str, Any]:
+    """Those that the program's `jit` was given."""
+    return dict(next(_on_stack("lower_sharding_computation", "compiler_options_kvs"), None) or ())
+
+
+def bodies_of(eqn: Any) -> Iterator[Any]:
+    """The jaxprs among an equation's parameters."""
+    opened = (_opened(each) for value in eqn.params.values() for each in _each(value))
+    return (body for body in opened if body is not None)
+
+
 def uses_of(aval: Any) -> set[Use]:
     program = current()
     return program.uses.get((aval.shape, aval.dtype), set()) if program else set()
@@ -128,8 +145,7 @@ def _read(
         makers.update(_makers_of_results(eqn, makers))
 
         is_inside = in_loop or name in _LOOPS
-        bodies = (_opened(each) for value in eqn.params.values() for each in _each(value))
-        for body in (each for each in bodies if each is not None):
+        for body in bodies_of(eqn):
             if (body, is_inside) not in seen:
                 passed = zip(
                     body.invars[::-1], eqn.invars[::-1] if name in _INLINED else (), strict=False

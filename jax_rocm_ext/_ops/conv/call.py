@@ -30,6 +30,7 @@ class Call:
     pieces: int  # of the batch, so that no piece lies on two devices
     partitioned: bool  # XLA may split more than the batch and the instances
     is_nested: bool  # in a loop or a branch, or in an inner `jit`, which either may call
+    in_control_flow: bool = False  # it is known to be in a loop or a branch
 
     def sizes(self, role: Role) -> Shape:
         return self.geometry.sizes(role, self.shapes[role])
@@ -40,6 +41,10 @@ class Call:
     def channels(self, role: Role) -> int:
         """In one group of the coarse or the fine array."""
         return self.sizes(role)[1] // self.geometry.groups
+
+    @property
+    def taps_and_strides(self) -> list[tuple[int, int]]:
+        return list(zip(self.space("weights"), self.geometry.strides, strict=True))
 
     @property
     def aborts_library(self) -> bool:

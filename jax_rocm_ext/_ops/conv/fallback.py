@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 import jax
 from jax import Array, lax
 
-from jax_rocm_ext._core.fallback import twin
+from jax_rocm_ext._core.twins import twin
 
 
 def _refuse(what: str) -> NoReturn:

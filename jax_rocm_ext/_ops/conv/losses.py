@@ -38,6 +38,8 @@ _XLA_LANES, _SLOWDOWN = 8, 8
 _PATCH_COST = 4
 # Of the zeros that a longer stride stands for, XLA skips many.
 _MOST_WASTE = 4
+# Up to so many groups, each one more slows it further.
+_MOST_WASTEFUL_GROUPS = 32
 
 
 def _taps(call: Call) -> int:
@@ -131,3 +133,10 @@ def has_idle_lanes(call: Call) -> bool:
         return _is_nearly_one_group(call) and pairs < LIMITS.channels
     products = math.prod(call.shapes["weights"]) * _waste(call)
     return _may_be_plain_loops(call) and products < LIMITS.products
+
+
+def worst_slowdown(call: Call) -> int:
+    """A bound on XLA's time over that of a matrix product with the kernel's multiply-adds."""
+    groups = min(call.geometry.groups * math.prod(call.instances), _MOST_WASTEFUL_GROUPS)
+    is_product = _suits_xla(call) and call.dtype != np.float64 and call.result != "weights"
+    return math.prod(call.geometry.strides) * groups * (1 if is_product else 2 * _SLOWDOWN)

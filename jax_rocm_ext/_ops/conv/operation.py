@@ -19,6 +19,7 @@ OPERATION = Operation(
     primitives={"jax_rocm_ext_conv": _label, "conv_general_dilated": _label},
     hooks=(Hook(("conv",), "lowering", _own("hook:install"), _own("hook:STOCK_ROUTES")),),
     routes=_own("routes:ROUTES"),
+    candidates=_own("routes:CANDIDATES"),
     classes=_own("routes:CLASSES"),
     samples=_own("samples:SAMPLES"),
     checks=_own("checks:CHECKS"),

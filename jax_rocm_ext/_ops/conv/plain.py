@@ -21,19 +21,21 @@ Form = Callable[[Call, Array, Array], Array]
 def whole(call: Call, first: Array, second: Array) -> list[Array]:
     """One convolution of XLA's, unless that would abort."""
     if call.aborts_library and call.result != "coarse":
-        return _as_transpose_of("coarse", call, first, second)
+        return as_transpose_of("coarse", call, first, second)
     forms: dict[Role, Form] = {"coarse": _coarse, "fine": _fine, "weights": _weights}
-    return _evaluate(forms[call.result], call, first, second)
+    return evaluate(forms[call.result], call, first, second)
 
 
 def like_stock(call: Call, first: Array, second: Array) -> list[Array]:
     """The very convolutions that JAX makes of a transposed one and of its gradients."""
     if call.result == "fine" or call.aborts_library:
         return whole(call, first, second)
-    return _as_transpose_of("fine", call, first, second)
+    return as_transpose_of("fine", call, first, second)
 
 
-def _as_transpose_of(other: Role, call: Call, first: Array, second: Array) -> list[Array]:
+def as_transpose_of(
+    other: Role, call: Call, first: Array, second: Array, form: Callable[..., list[Array]] = whole
+) -> list[Array]:
     """The result, by JAX's transposition of the product that gives one of the operands."""
     operands = first.astype(call.dtype), second.astype(call.dtype)
     arrays = dict(zip(operand_roles(call.result), operands, strict=True))
@@ -41,7 +43,7 @@ def _as_transpose_of(other: Role, call: Call, first: Array, second: Array) -> li
     def product(unknown: Array) -> list[Array]:
         given = arrays | {call.result: unknown}
         factors = (given[role] for role in operand_roles(other))
-        return whole(dataclasses.replace(call, result=other), *factors)
+        return form(dataclasses.replace(call, result=other), *factors)
 
     like = jnp.zeros_like(arrays[other], shape=call.instances + call.shapes[call.result])
     return list(jax.linear_transpose(product, like)([arrays[other]]))
@@ -49,10 +51,10 @@ def _as_transpose_of(other: Role, call: Call, first: Array, second: Array) -> li
 
 def by_phases(call: Call, coarse: Array, weights: Array) -> list[Array]:
     """The fine array from an unstrided convolution for each phase, which multiplies no zeros."""
-    return _evaluate(_fine_by_phases, call, coarse, weights)
+    return evaluate(_fine_by_phases, call, coarse, weights)
 
 
-def _evaluate(form: Form, call: Call, first: Array, second: Array) -> list[Array]:
+def evaluate(form: Form, call: Call, first: Array, second: Array) -> list[Array]:
     if call.platform == "cpu" and jnp.issubdtype(first.dtype, jnp.floating):
         total = np.float64 if call.dtype == np.float64 else np.float32
         first, second = first.astype(total), second.astype(total)
@@ -74,6 +76,19 @@ def _convolve(
         preferred_element_type=call.dtype if call.dtype.itemsize > lhs.dtype.itemsize else None,
         **options,
     )
+
+
+def unstrided(
+    call: Call,
+    lhs: Array,
+    rhs: Array,
+    axes: tuple[tuple[int, ...], ...],
+    padding: list[tuple[int, int]],
+    dilations: list[int] | None = None,
+) -> Array:
+    ones = (1,) * call.geometry.rank
+    options = {"rhs_dilation": dilations or ones, "feature_group_count": call.geometry.groups}
+    return _convolve(call, lhs, rhs, axes, window_strides=ones, padding=padding, **options)
 
 
 def _swapped(axes: tuple[int, ...]) -> tuple[int, ...]:
@@ -104,7 +119,7 @@ def _padding_of_fine(call: Call) -> list[tuple[int, int]]:
     ]
 
 
-def _padded(
+def padded(
     array: Array, axes: tuple[int, ...], padding: list[tuple[int, int]]
 ) -> tuple[Array, list[tuple[int, int]]]:
     """Applies any padding that cuts the array, and returns what is left for a convolution to do."""
@@ -117,7 +132,7 @@ def _padded(
 def _coarse(call: Call, fine: Array, weights: Array) -> Array:
     g = call.geometry
     weights = _regroup(weights, g.weights, call.sizes("coarse")[1], g.groups)
-    fine, padding = _padded(fine, g.fine, _padding_of_fine(call))
+    fine, padding = padded(fine, g.fine, _padding_of_fine(call))
     return _convolve(
         call,
         fine,
@@ -132,7 +147,7 @@ def _coarse(call: Call, fine: Array, weights: Array) -> Array:
 
 def _weights(call: Call, coarse: Array, fine: Array) -> Array:
     g = call.geometry
-    fine, padding = _padded(fine, g.fine, _padding_of_fine(call))
+    fine, padding = padded(fine, g.fine, _padding_of_fine(call))
     groups = {"batch_group_count": g.groups}
     if call.platform == "cpu" and not call.partitioned:
         # There XLA multiplies each batch group by zeros for all others, which spreads a NaN.
@@ -157,6 +172,14 @@ def _filter_for_fine(call: Call, weights: Array) -> Array:
     g = call.geometry
     weights = _regroup(weights, _swapped(g.weights), call.sizes("fine")[1], g.groups)
     return weights if g.flipped else lax.rev(weights, g.weights[2:])
+
+
+def in_order_of_taps(call: Call, weights: Array) -> Array:
+    """[coarse channels of a group, *taps, all fine channels], with the first tap first."""
+    g = call.geometry
+    weights = _regroup(weights, _swapped(g.weights), call.sizes("fine")[1], g.groups)
+    weights = lax.rev(weights, g.weights[2:]) if g.flipped else weights
+    return weights.transpose(g.weights[0], *g.weights[2:], g.weights[1])
 
 
 def _fine(call: Call, coarse: Array, weights: Array) -> Array:
@@ -188,17 +211,9 @@ def _fine_by_phases(call: Call, coarse: Array, weights: Array) -> Array:
     def phases_from(axis: int, weights: Array, padding: list[tuple[int, int]]) -> Array:
         """Interleaves the phases of this axis and those after it. The ones before are settled."""
         if axis == g.rank:
-            padded, padding = _padded(coarse, g.coarse, padding)
-            return _convolve(
-                call,
-                padded,
-                weights,
-                (g.coarse, _swapped(g.weights), g.fine),
-                window_strides=(1,) * g.rank,
-                padding=padding,
-                rhs_dilation=reaches,
-                feature_group_count=g.groups,
-            )
+            source, padding = padded(coarse, g.coarse, padding)
+            axes = g.coarse, _swapped(g.weights), g.fine
+            return unstrided(call, source, weights, axes, padding, reaches)
         stride, step = g.strides[axis], g.strides[axis] // common[axis]
         phases: dict[int, Array] = {}
         for first in range(min(step, taps[axis])):

@@ -15,10 +15,11 @@ from jax.core import ShapedArray
 from jax.interpreters import ad, batching, mlir
 
 from jax_rocm_ext._core import compat, lowering, producers, routing
-from jax_rocm_ext._core.compat import Primitive, auto_insert_reshard, interpreters
-from jax_rocm_ext._core.routing import Implementation
+from jax_rocm_ext._core.compat import Primitive, auto_insert_reshard, interpreters, program
+from jax_rocm_ext._core.routing import Implementation, Route
 from jax_rocm_ext._ops.conv import mapping, native, placement, stock
 from jax_rocm_ext._ops.conv.call import Call
+from jax_rocm_ext._ops.conv.contest import Contest
 from jax_rocm_ext._ops.conv.geometry import Geometry, Role, Shape, operand_roles
 from jax_rocm_ext._ops.conv.routes import ROUTES
 
@@ -33,9 +34,12 @@ def convolve(
     dtype: np.dtype,
     geometry: Geometry,
     precision: Any,
-    implementation: Implementation | None,
+    implementation: Implementation | Route[Call] | None,
 ) -> Array:
-    """The array `result` of this shape, which leaves out the instances, from the other two."""
+    """The array `result` of this shape, which leaves out the instances, from the other two.
+
+    A lowering rule that has chosen a route already passes it as the `implementation`.
+    """
     operands = auto_insert_reshard(*(arrays[role] for role in operand_roles(result)))
     return conv_p.bind(
         *operands,
@@ -97,7 +101,8 @@ def describe(
         precision,
         compat.is_export(ctx),
         *placement.pieces_of_batch(ctx, geometry, avals),
-        producers.is_nested(),
+        is_nested := producers.is_nested(),
+        is_nested and program.is_in_control_flow(),
     )
 
 
@@ -110,13 +115,15 @@ def _lower(
     dtype: np.dtype,
     geometry: Geometry,
     precision: Any,
-    implementation: Implementation | None,
+    implementation: Implementation | Route[Call] | None,
 ) -> Any:
     avals: list[Any] = [*ctx.avals_in, *ctx.avals_out]
     if any(0 in aval.shape for aval in avals):
         return lowering.inline(ctx, lambda *_: [jnp.zeros(avals[2].shape, dtype)], *operands)
     call = describe(platform, ctx, result, geometry, precision)
-    route = routing.choose(ROUTES, call, platform, implementation)
+    route = implementation
+    if not isinstance(route, Route):
+        route = routing.choose(ROUTES, call, platform, route, Contest(call))
     if route.form is None:
         return lowering.inline(ctx, functools.partial(native.convolve, call), *operands)
     return lowering.inline(ctx, placement.on_each_shard(ctx, call, route.form), *operands)

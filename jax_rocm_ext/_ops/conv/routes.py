@@ -7,7 +7,7 @@ from jax import Array
 
 from jax_rocm_ext._core import backends, dtypes, routing
 from jax_rocm_ext._core.routing import Route, ShapeClass
-from jax_rocm_ext._ops.conv import losses, plain
+from jax_rocm_ext._ops.conv import losses, overlap_add, phases, plain
 from jax_rocm_ext._ops.conv.call import Call
 from jax_rocm_ext._ops.conv.geometry import ROLES, Role, operand_roles
 
@@ -31,18 +31,21 @@ def _plain(call: Call, first: Array, second: Array) -> list[Array]:
 
 def _as_stock(call: Call, first: Array, second: Array) -> list[Array]:
     """JAX has no transposed convolution with groups, and its gradient would spread a NaN."""
-    has_groups = call.geometry.groups > 1 or call.instances
-    return (plain.whole if has_groups else plain.like_stock)(call, first, second)
+    return (plain.whole if _has_groups(call) else plain.like_stock)(call, first, second)
+
+
+def _has_groups(call: Call) -> bool:
+    return call.geometry.groups > 1 or bool(call.instances)
 
 
 def _lost_on_a_cpu(
-    name: str, when: str, reason: str, is_lost: Callable[[Call], bool]
+    name: str, when: str, reason: str, is_lost: Callable[[Call], bool], is_measured: bool = True
 ) -> Route[Call]:
     def matches(call: Call) -> bool:
         fits_xla = backends.routes_as_cpu(call.platform) and call.reach < _LIBRARY_LIMIT
         return fits_xla and is_lost(call)
 
-    return Route(name, f"On a CPU, {when}", reason, matches, _as_stock, preferred=True)
+    return Route(name, f"On a CPU, {when}", reason, matches, _as_stock, True, is_measured)
 
 
 def _has_kernel(call: Call) -> bool:
@@ -55,8 +58,12 @@ def _is_wide(call: Call) -> bool:
     return min(call.channels("coarse"), call.channels("fine")) >= _WIDE
 
 
-def _fits_gpu_library(call: Call) -> bool:
-    return not backends.routes_as_cpu(call.platform) and call.largest_array < _LIBRARY_LIMIT
+def _on_gpu(call: Call) -> bool:
+    return not backends.routes_as_cpu(call.platform)
+
+
+def _fits_xla(call: Call) -> bool:
+    return max(call.largest_array, 0 if _on_gpu(call) else call.reach) < _LIBRARY_LIMIT
 
 
 def _is_patch_layer(call: Call) -> bool:
@@ -66,8 +73,6 @@ def _is_patch_layer(call: Call) -> bool:
 
 
 def _has_few_long_sums(call: Call) -> bool:
-    if call.result == "weights":
-        return False
     source, _ = operand_roles(call.result)
     phases = math.prod(call.geometry.strides) if call.result == "fine" else 1
     terms = call.channels(source) * max(math.prod(call.space("weights")) // phases, 1)
@@ -77,6 +82,15 @@ def _has_few_long_sums(call: Call) -> bool:
 
 _LAYERS: dict[str, tuple[str, Callable[[Call], bool]]] = {
     "wide": (f"{_WIDE} channels a group or more on both sides", _is_wide),
+    "patches": (
+        f"On a GPU, one group, at least {4 * _WIDE} coarse channels, and {8 * _WIDE} fine ones "
+        "times taps",
+        lambda call: _on_gpu(call) and _is_patch_layer(call),
+    ),
+    "long-sums": (
+        f"On a GPU, under 2^20 results, of {_LONG_SUM} terms or more",
+        lambda call: _on_gpu(call) and _has_few_long_sums(call),
+    ),
     "thin": ("One group", lambda call: call.geometry.groups == 1),
     "depthwise": (
         "One channel a group",
@@ -95,7 +109,12 @@ def _class_of(layer: str, result: Role) -> ShapeClass[Call]:
     return ShapeClass(f"conv/{layer}/{result}", when, matches)
 
 
-CLASSES = tuple(_class_of(layer, result) for layer in _LAYERS for result in ROLES)
+CLASSES = tuple(
+    _class_of(layer, result)
+    for layer in _LAYERS
+    for result in ROLES
+    if (layer, result) != ("long-sums", "weights")  # which are always split into parts
+)
 
 ROUTES: tuple[Route[Call], ...] = (
     routing.under_export(plain.whole),
@@ -119,6 +138,7 @@ ROUTES: tuple[Route[Call], ...] = (
         f"less work for XLA than {losses.LIMITS.work:,} multiply-adds of a wide layer",
         "the convolution is too small to repay a call",
         losses.is_small,
+        is_measured=False,
     ),
     _lost_on_a_cpu(
         "few-positions",
@@ -161,36 +181,57 @@ ROUTES: tuple[Route[Call], ...] = (
     ),
     Route(
         "library",
-        f"On a GPU, {_WIDE} channels a group or more on both sides, and arrays under 2^31 elements",
-        "a wide layer runs on the GPU's matrix cores, in the vendor's library",
-        lambda call: _fits_gpu_library(call) and _is_wide(call),
+        "On a GPU, arrays under 2^31 elements",
+        "the kernel is not known to be faster than the vendor's library on this device",
+        lambda call: _on_gpu(call) and _fits_xla(call),
         plain.whole,
         preferred=True,
+        is_measured=True,
         classes=CLASSES,
-    ),
-    Route(
-        "patches",
-        f"On a GPU, one group, at least {4 * _WIDE} coarse channels, and {8 * _WIDE} fine ones "
-        "times taps",
-        "a patch of many taps is a wide product for the vendor's library",
-        lambda call: _fits_gpu_library(call) and not _is_wide(call) and _is_patch_layer(call),
-        plain.whole,
-        preferred=True,
-    ),
-    Route(
-        "long-sums",
-        f"On a GPU, a narrow layer with under 2^20 results, of {_LONG_SUM} terms or more",
-        "the kernel would give a few threads a long sum each",
-        lambda call: _fits_gpu_library(call) and not _is_wide(call) and _has_few_long_sums(call),
-        plain.whole,
-        preferred=True,
     ),
     Route(
         "kernel",
         "Otherwise",
         "each phase of the stride is a dense product",
         lambda call: True,
+        is_measured=True,
         classes=CLASSES,
     ),
     routing.without_kernel(_plain),
+)
+
+
+def _suits_a_product(call: Call) -> bool:
+    """The library's own product for a wide layer without strides stores no patches."""
+    return math.prod(call.geometry.strides) > 1 or call.channels("fine") < _WIDE
+
+
+def _plain_candidate(
+    name: str, when: str, form: Callable[..., list[Array]], applies: Callable[[Call], bool]
+) -> Route[Call]:
+    return routing.candidate(name, when, form, lambda call: _fits_xla(call) and applies(call))
+
+
+CANDIDATES: tuple[Route[Call], ...] = (
+    _plain_candidate("stock", "The convolution that JAX makes", _as_stock, lambda call: True),
+    _plain_candidate(
+        "dilated",
+        "The weights' gradient as JAX makes that of a strided convolution",
+        plain.whole,
+        lambda call: call.result == "weights" and not _has_groups(call),
+    ),
+    _plain_candidate(
+        "phases",
+        "With strides and no dilation: unstrided convolutions, with the phases as channels",
+        phases.convolve,
+        phases.serves,
+    ),
+    _plain_candidate(
+        "overlap-add",
+        f"One group, no dilation, up to {overlap_add.MAX_OVERLAP} taps a stride, and either "
+        f"strides or under {_WIDE} fine channels: a matrix product, whose patches are added up",
+        overlap_add.convolve,
+        lambda call: overlap_add.serves(call) and _suits_a_product(call),
+    ),
+    routing.candidate("kernel", "The kernel", None),
 )

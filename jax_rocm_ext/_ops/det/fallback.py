@@ -2,7 +2,7 @@
 
 import jax.numpy as jnp
 
-from jax_rocm_ext._core.fallback import twin
+from jax_rocm_ext._core.twins import twin
 
 slogdet = twin(jnp.linalg.slogdet)
 det = twin(jnp.linalg.det)

@@ -23,6 +23,7 @@ OPERATION = Operation(
     },
     hooks=(Hook(("slogdet", "det", "inv"), "trace", _own("hook:install")),),
     routes=_own("routes:ROUTES"),
+    candidates=_own("routes:CANDIDATES"),
     classes=_own("routes:CLASSES"),
     samples=_own("samples:SAMPLES"),
     checks=_own("checks:CHECKS"),

@@ -13,6 +13,7 @@ from jax_rocm_ext._core.matrix_primitive import Form, like_last_operand, real_sc
 from jax_rocm_ext._core.routing import Implementation
 from jax_rocm_ext._ops.det import native
 from jax_rocm_ext._ops.det.call import MATRIX_OUTPUTS, Call, Output
+from jax_rocm_ext._ops.det.contest import Contest
 from jax_rocm_ext._ops.det.routes import ROUTES
 
 _MAX_OWN_SOLVE_ORDER = 256
@@ -65,7 +66,7 @@ def _choose(
         and program.count_operations(_with_lapack_lu(aval), aval.shape, aval.dtype) > 0,
         beside_other_call=len({use.result_ranks for use in own_uses}) > 1,
     )
-    route = routing.choose(ROUTES, call, platform, implementation)
+    route = routing.choose(ROUTES, call, platform, implementation, Contest(call))
     return functools.partial(route.form or native.factor, call)
 
 

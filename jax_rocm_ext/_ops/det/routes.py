@@ -31,9 +31,10 @@ _MIN_SHARED_INVERSE_ORDER = 160
 # From this order, LAPACK may be as fast as the kernel on one matrix.
 _MIN_LAPACK_ORDER = 384
 
-# A GPU factors each panel of a larger matrix in one block, so a few such leave it idle. The
-# vendor's library spreads one matrix over all of it.
-_MAX_TILE_ORDER = 128
+# A GPU holds a matrix up to this order in registers, or to the second in complex128.
+_MAX_TILE_ORDER, _MAX_COMPLEX128_TILE_ORDER = 128, 96
+# It factors each panel of a larger matrix in one block, so a few such leave it idle. The vendor's
+# library spreads one matrix over all of it.
 _ORDER_PER_MATRIX = 64
 
 
@@ -82,10 +83,14 @@ def _fits_kernel(call: Call) -> bool:
     return call.shape[-1] <= (MAX_CPU_ORDER if is_cpu else MAX_GPU_ORDER)
 
 
+def _is_off_chip(call: Call) -> bool:
+    most = _MAX_COMPLEX128_TILE_ORDER if call.dtype == "complex128" else _MAX_TILE_ORDER
+    return most < call.shape[-1] <= MAX_GPU_ORDER and backends.load(call.platform).is_gpu
+
+
 def _is_few_and_large(call: Call) -> bool:
-    n = call.shape[-1]
-    is_few = math.prod(call.shape[:-2]) * _ORDER_PER_MATRIX < n * call.devices
-    return n > _MAX_TILE_ORDER and is_few and backends.load(call.platform).is_gpu
+    is_few = math.prod(call.shape[:-2]) * _ORDER_PER_MATRIX < call.shape[-1] * call.devices
+    return is_few and _is_off_chip(call)
 
 
 CLASSES: tuple[ShapeClass[Call], ...] = (
@@ -151,18 +156,29 @@ ROUTES: tuple[Route[Call], ...] = (
     ),
     Route(
         "few-large",
-        f"On a GPU, n over {_MAX_TILE_ORDER} and fewer than n / {_ORDER_PER_MATRIX} matrices "
-        "a device",
+        f"As `off-chip`, with fewer than n / {_ORDER_PER_MATRIX} matrices a device",
         "the vendor's library fills a GPU better with so few matrices",
         _is_few_and_large,
         _portable,
         preferred=True,
+        is_measured=True,
+    ),
+    Route(
+        "off-chip",
+        f"On a GPU, n over {_MAX_TILE_ORDER}, or over {_MAX_COMPLEX128_TILE_ORDER} in complex128",
+        "the kernel is not known to be faster on a matrix that leaves the chip",
+        _is_off_chip,
+        _portable,
+        preferred=True,
+        is_measured=True,
+        classes=CLASSES,
     ),
     Route(
         "kernel",
         f"n up to {MAX_CPU_ORDER:,} on a CPU, and {MAX_GPU_ORDER:,} on a GPU",
         "one pass over memory, and no call for each matrix",
         _fits_kernel,
+        is_measured=True,
         classes=CLASSES,
     ),
     Route(
@@ -172,4 +188,15 @@ ROUTES: tuple[Route[Call], ...] = (
         lambda call: True,
         _portable,
     ),
+)
+
+# Stock's own forms overflow and cancel, so they are no candidates.
+CANDIDATES: tuple[Route[Call], ...] = (
+    routing.candidate(
+        "library",
+        "Closed forms to n = 3, and then JAX's LU of the balanced matrices",
+        _portable,
+        lambda call: not native.reads_in_place(call),  # timed alone, it would be spared the copy
+    ),
+    routing.candidate("kernel", "The kernel", None, _fits_kernel),
 )

@@ -1,18 +1,16 @@
 """What `tune` times for each class of shapes."""
 
-from typing import Any
-
-from jax import Array
-
 import jax_rocm_ext as jrx
-from jax_rocm_ext._core.harness.samples import Sample
+from jax_rocm_ext._core.harness.samples import MATRIX_TYPES, Sample
 
 
 def _determinants(*orders: int) -> list[Sample]:
-    def logabsdet(implementation: Any, a: Array) -> Array:
-        return jrx.slogdet(a, implementation=implementation).logabsdet
-
-    return [Sample(logabsdet, (((1 << 19) // n**2, n, n),)) for n in orders]
+    """A gradient of `slogdet` is the inverse beside it."""
+    return [
+        Sample(function, MATRIX_TYPES, (((1 << 19) // n**2, n, n),))
+        for function in (jrx.slogdet, jrx.slogdet_and_inv)
+        for n in orders
+    ]
 
 
 SAMPLES = {

@@ -8,6 +8,7 @@ import numpy as np
 from jax.interpreters import mlir
 
 from jax_rocm_ext._core import compat
+from jax_rocm_ext._core.compat import program
 
 Task = Literal["lu", "cholesky", "solve", "substitute"]
 
@@ -17,6 +18,8 @@ Reads = Literal["lower", "upper", "both"]
 Factors = Literal[
     "lower", "upper", "unit_lower", "unit_upper", "cholesky_lower", "cholesky_upper", "lu"
 ]
+
+_FACTORING = frozenset({"lu", "jax_rocm_ext_lu", "jax_rocm_ext_solve"})
 
 
 class System(NamedTuple):
@@ -42,21 +45,37 @@ def triangular(lower: bool, unit: bool = False) -> Factors:
 class Call:
     platform: str
     task: Task
-    shape: tuple[int, ...]  # of the matrices; may be symbolic when exporting
+    operand_shapes: tuple[tuple[int, ...], ...]  # may be symbolic when exporting
     dtype: np.dtype
     export: bool
     devices: int  # over which the batch may be divided
     result_shape: tuple[int, ...]
     system: System | None  # of a substitution
+    # What the program does with such matrices, if this is a `solve`:
+    in_loop: bool
+    factorisations: int
 
     @classmethod
     def of(
         cls, task: Task, platform: str, ctx: mlir.LoweringRuleContext, system: System | None
     ) -> "Call":
-        a: Any = ctx.avals_in[0]
+        avals: list[Any] = list(ctx.avals_in)
         result: Any = ctx.avals_out[0]
         export, devices = compat.is_export(ctx), compat.partitions(ctx)
-        return cls(platform, task, a.shape, a.dtype, export, devices, result.shape, system)
+        shapes = tuple(aval.shape for aval in avals)
+        matrices = shapes[0], avals[0].dtype
+        context = False, 0
+        if task == "solve" and not export:
+            in_loop = program.has_in_loop("jax_rocm_ext_solve", *matrices)
+            context = in_loop, program.count_operations(_FACTORING, *matrices)
+        return cls(
+            platform, task, shapes, avals[0].dtype, export, devices, result.shape, system, *context
+        )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of the matrices."""
+        return self.operand_shapes[0]
 
     @property
     def n(self) -> int:

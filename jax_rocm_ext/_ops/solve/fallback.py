@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax.scipy import linalg
 
-from jax_rocm_ext._core.fallback import twin
+from jax_rocm_ext._core.twins import twin
 
 solve = twin(jnp.linalg.solve)
 cholesky = twin(jnp.linalg.cholesky)

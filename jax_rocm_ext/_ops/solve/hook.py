@@ -18,7 +18,8 @@ from jax_rocm_ext._core.matrix_primitive import Form
 from jax_rocm_ext._core.takeover import Results
 from jax_rocm_ext._ops.solve import api, arguments, native, products
 from jax_rocm_ext._ops.solve.call import Call, System, Task, triangular
-from jax_rocm_ext._ops.solve.routes import MAX_DEFAULT_ORDER, ROUTES
+from jax_rocm_ext._ops.solve.contest import Contest
+from jax_rocm_ext._ops.solve.routes import MAX_DEFAULT_ORDER, MAX_GPU_ORDER, ROUTES, needs_chunks
 
 _TYPES = tuple(map(np.dtype, ("f4", "f8", "c8", "c16")))
 
@@ -88,8 +89,12 @@ def _attempt(
         takeover.decline("the matrix is not square")
     elif any(any(compat.entries(aval.sharding.spec)[-2:]) for aval in avals):
         takeover.decline("an axis of the matrices or of the right-hand sides is sharded")
-    elif routing.choose(ROUTES, call, platform, None).is_native:
-        return lowering.inline(ctx, functools.partial(kernel, call, **params), *operands)
+    else:
+        route = routing.choose(ROUTES, call, platform, None, Contest(call, params))
+        # Where stock's lowering displaces the kernel, it must be as right.
+        if route.is_native or (needs_chunks(call) and call.n <= MAX_GPU_ORDER):
+            form = functools.partial(route.form or kernel, call, **params)
+            return lowering.inline(ctx, form, *operands)
     return None
 
 

@@ -7,7 +7,6 @@ import numpy as np
 from jax import Array
 
 from jax_rocm_ext._core import backends, lowering
-from jax_rocm_ext._core.compat import program
 from jax_rocm_ext._ops.solve.call import Call, Reads, System
 from jax_rocm_ext._ops.solve.plain import without_unit_axes
 
@@ -23,7 +22,6 @@ _MAX_GPU_FUSED_COUNT = 4
 _MAX_REPEATED_ROWS = 64
 # Up to these orders, one pass for one right-hand side costs less than stock's substitutions alone.
 _MAX_ORDER_IN_LOOP, _MAX_BATCHED_ORDER_IN_LOOP, _MIN_BATCH = 4, 16, 16
-_FACTORING = frozenset({"lu", "jax_rocm_ext_lu", "jax_rocm_ext_solve"})
 
 
 def lu(call: Call, a: Array) -> list[Array]:
@@ -40,25 +38,25 @@ def cholesky(call: Call, a: Array, *, reads: Reads, upper: bool) -> list[Array]:
 
 def solve(call: Call, a: Array, b: Array) -> list[Array]:
     b = _with_whole_batch(a, b)
-    if _is_one_pass(call, b):
+    if is_one_pass(call):
         return _like_operand(SOLVE_TARGET, [a, b], b)
     factors, pivots, _ = lu(call, a)
     return substitute(call, factors, pivots[..., None, :], b, system=System("lu"))
 
 
-def _is_one_pass(call: Call, b: Array) -> bool:
-    if b.shape[:-2] != call.shape[:-2]:
+def is_one_pass(call: Call) -> bool:
+    """Whether a `solve` stores no factors."""
+    if call.result_shape[:-2] != call.shape[:-2]:
         return False
-    if b.shape[-1] > _MAX_GPU_FUSED_COUNT and not backends.routes_as_cpu(call.platform):
+    if call.count > _MAX_GPU_FUSED_COUNT and not backends.routes_as_cpu(call.platform):
         return False
     # A loop may keep its matrices, and XLA can move only a call of their own out of it.
     most = _MAX_BATCHED_ORDER_IN_LOOP if call.batch >= _MIN_BATCH else _MAX_ORDER_IN_LOOP
-    is_cheaper = call.n <= (most if b.shape[-1] == 1 else 1)
-    if not is_cheaper and program.has_in_loop("jax_rocm_ext_solve", call.shape, call.dtype):
+    is_cheaper = call.n <= (most if call.count == 1 else 1)
+    if not is_cheaper and call.in_loop:
         return False
     # They may be of the same matrices, and XLA can share only factors that are stored.
-    repeats = program.count_operations(_FACTORING, call.shape, call.dtype)
-    return repeats <= 1 or repeats * call.n <= _MAX_REPEATED_ROWS
+    return call.factorisations <= 1 or call.factorisations * call.n <= _MAX_REPEATED_ROWS
 
 
 def substitute(call: Call, a: Array, *others: Array, system: System) -> list[Array]:

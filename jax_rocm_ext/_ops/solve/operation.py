@@ -30,6 +30,7 @@ OPERATION = Operation(
         Hook(("lu", "cholesky", "triangular_solve"), "lowering", _own("hook:install")),
     ),
     routes=_own("routes:ROUTES"),
+    candidates=_own("routes:CANDIDATES"),
     classes=_own("routes:CLASSES"),
     samples=_own("samples:SAMPLES"),
     checks=_own("checks:CHECKS"),

@@ -19,6 +19,7 @@ from jax_rocm_ext._core.matrix_primitive import Form, Signature, like_last_opera
 from jax_rocm_ext._core.routing import Implementation
 from jax_rocm_ext._ops.solve import native, plain
 from jax_rocm_ext._ops.solve.call import Call, Reads, System, Task
+from jax_rocm_ext._ops.solve.contest import Contest
 from jax_rocm_ext._ops.solve.routes import ROUTES
 
 
@@ -67,13 +68,16 @@ def _define(task: Task, signature: Signature) -> Primitive:
         platform: str,
         ctx: mlir.LoweringRuleContext,
         *_: Any,
+        outputs: tuple[str, ...],
         implementation: Implementation | None,
         **params: Any,
     ) -> Form:
         call = Call.of(task, platform, ctx, params.get("system"))
-        route = routing.choose(ROUTES, call, platform, implementation)
+        used = tuple(map(list(signature.outputs).index, outputs))
+        contest = Contest(call, params, used if len(used) < len(signature.outputs) else ())
+        route = routing.choose(ROUTES, call, platform, implementation, contest)
         form = functools.partial(route.form or getattr(native, task), call)
-        return functools.partial(wanted, form, **params)
+        return functools.partial(wanted, form, outputs=outputs, **params)
 
     def of_empty(*operands: Array, outputs: tuple[str, ...]) -> list[Array]:
         types = signature.result_types(*map(jax.typeof, operands), outputs=outputs)

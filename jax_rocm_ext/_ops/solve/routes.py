@@ -27,11 +27,15 @@ _MAX_FEW_TRIANGLE_ORDER = 32
 
 def _stock(call: Call, *operands: Array, **params: Any) -> list[Array]:
     form = functools.partial(getattr(plain, call.task), **params)
-    limit = chunks.ROCM_BATCH_LIMIT
-    if call.platform != "rocm" or not isinstance(call.batch, int) or call.batch <= limit:
+    if not needs_chunks(call):
         return form(*operands)
     whole = (jnp.broadcast_to(x, call.result_shape[:-2] + x.shape[-2:]) for x in operands)
-    return chunks.map_over(form, *whole, limit=limit, devices=call.devices)
+    return chunks.map_over(form, *whole, limit=chunks.ROCM_BATCH_LIMIT, devices=call.devices)
+
+
+def needs_chunks(call: Call) -> bool:
+    is_known = call.platform == "rocm" and isinstance(call.batch, int)
+    return is_known and call.batch > chunks.ROCM_BATCH_LIMIT
 
 
 def _is_few(call: Call) -> bool:
@@ -74,12 +78,14 @@ ROUTES: tuple[Route[Call], ...] = (
         lambda call: call.n > MAX_DEFAULT_ORDER,
         _stock,
         preferred=True,
+        is_measured=True,
     ),
     Route(
         "kernel",
         f"n up to {MAX_CPU_ORDER:,} on a CPU, and {MAX_GPU_ORDER} on a GPU",
         "one pass over memory, and no call for each matrix",
         _fits_kernel,
+        is_measured=True,
         classes=CLASSES,
     ),
     Route(
@@ -89,4 +95,13 @@ ROUTES: tuple[Route[Call], ...] = (
         lambda call: True,
         _stock,
     ),
+)
+
+CANDIDATES: tuple[Route[Call], ...] = (
+    routing.candidate(
+        "stock",
+        f"JAX's own, on an AMD GPU in chunks of {chunks.ROCM_BATCH_LIMIT:,} matrices",
+        _stock,
+    ),
+    routing.candidate("kernel", "The kernel", None, _fits_kernel),
 )

@@ -1,39 +1,15 @@
-"""What `tune` times for each class of shapes."""
-
-from typing import Any
-
-import jax.numpy as jnp
-from jax import Array
+"""What `tune` times for each class of shapes. A gradient is made of substitutions."""
 
 import jax_rocm_ext as jrx
-from jax_rocm_ext._core.harness.samples import Sample, Shape
+from jax_rocm_ext._core.harness.samples import MATRIX_TYPES, Sample
 
 
-def _definite(a: Array) -> Array:
-    n = a.shape[-1]
-    return a + 3 * n * jnp.eye(n, dtype=a.dtype)
-
-
-def _solve(implementation: Any, a: Array, b: Array) -> Array:
-    return jrx.solve(_definite(a), b, implementation=implementation)
-
-
-def _cholesky(implementation: Any, a: Array) -> Array:
-    return jrx.cholesky(_definite(a), implementation=implementation)
-
-
-def _solves(of_solve: int, of_cholesky: int) -> list[Sample]:
-    def shape(n: int, columns: int) -> Shape:
-        return (1 << 18) // n**2, n, columns
-
+def _solves(n: int) -> list[Sample]:
+    a, b = (((1 << 20) // n**2 + 1, n, columns) for columns in (n, 1))
     return [
-        Sample(_solve, (shape(of_solve, of_solve), shape(of_solve, 1))),
-        Sample(_cholesky, (shape(of_cholesky, of_cholesky),)),
+        *(Sample(function, MATRIX_TYPES, (a,)) for function in (jrx.lu_factor, jrx.cholesky)),
+        *(Sample(function, MATRIX_TYPES, (a, b)) for function in (jrx.solve, jrx.solve_triangular)),
     ]
 
 
-SAMPLES = {
-    "solve/n1-8": _solves(4, 7),
-    "solve/n9-32": _solves(28, 12),
-    "solve/n33-up": _solves(40, 56),
-}
+SAMPLES = {"solve/n1-8": _solves(6), "solve/n9-32": _solves(20), "solve/n33-up": _solves(48)}

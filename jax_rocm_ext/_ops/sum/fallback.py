@@ -2,6 +2,6 @@
 
 import jax.numpy as jnp
 
-from jax_rocm_ext._core.fallback import twin
+from jax_rocm_ext._core.twins import twin
 
 sum = twin(jnp.sum)

@@ -10,6 +10,7 @@ from jax.interpreters.mlir import ir
 
 from jax_rocm_ext._core import dtypes, producers, routing, takeover
 from jax_rocm_ext._ops.sum import primitive
+from jax_rocm_ext._ops.sum.contest import Contest
 from jax_rocm_ext._ops.sum.routes import ROUTES
 
 _HALVES = dtypes.NARROW_FLOATS
@@ -41,7 +42,7 @@ def _attempt(
     ctx = ctx.replace(avals_in=[aval.update(dtype=dtype)])
     axes = tuple(sorted(map(int, axes)))
     call = primitive.describe(platform, ctx, a, axes, aval.dtype)
-    route = routing.choose(ROUTES, call, platform, None)
+    route = routing.choose(ROUTES, call, platform, None, Contest(call))
     if not route.is_native and route.name != "slices":  # the others are XLA's reduction
         return None
     total = functools.partial(

@@ -18,6 +18,7 @@ OPERATION = Operation(
     primitives={"jax_rocm_ext_sum": _label, "reduce_sum": _label},
     hooks=(Hook(("sum",), "lowering", _own("hook:install")),),
     routes=_own("routes:ROUTES"),
+    candidates=_own("routes:CANDIDATES"),
     classes=_own("routes:CLASSES"),
     samples=_own("samples:SAMPLES"),
     checks=_own("checks:CHECKS"),

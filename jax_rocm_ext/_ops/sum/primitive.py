@@ -15,6 +15,7 @@ from jax_rocm_ext._core.compat import Primitive, interpreters
 from jax_rocm_ext._core.routing import Implementation
 from jax_rocm_ext._ops.sum import native, plain, stock
 from jax_rocm_ext._ops.sum.call import Call
+from jax_rocm_ext._ops.sum.contest import Contest
 from jax_rocm_ext._ops.sum.routes import ROUTES
 
 sum_p = Primitive("jax_rocm_ext_sum")
@@ -93,7 +94,7 @@ def _lower(
     call = describe(platform, ctx, a, axes, dtype)
     if 0 in call.shape:
         return lowering.inline(ctx, functools.partial(plain.reduce, call), a)
-    route = routing.choose(ROUTES, call, platform, implementation)
+    route = routing.choose(ROUTES, call, platform, implementation, Contest(call))
     return lowering.inline(ctx, functools.partial(route.form or native.reduce, call), a)
 
 

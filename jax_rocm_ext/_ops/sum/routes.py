@@ -10,16 +10,11 @@ from jax_rocm_ext._ops.sum.call import Call
 # Below this many elements a sum is mostly the cost of calling it: the benchmark's (64, 64, 64) is
 # eight times larger, and already gains.
 _SMALL = 1 << 15
+_FEW_SLICES = 8
 
 
 def _on_cpu(call: Call) -> bool:
     return backends.routes_as_cpu(call.platform)
-
-
-def _gains_on_a_gpu(call: Call) -> bool:
-    """Long, narrow columns, such as the benchmark's (64, 87381, 3). Elsewhere XLA is as fast."""
-    is_long = len(call.groups) == 1 and call.terms >= 1 << 14 and call.size >= 1 << 24
-    return is_long and 1 < call.inner <= 8
 
 
 def _of_floats(name: str, when: str, matches: Callable[[Call], bool]) -> ShapeClass[Call]:
@@ -102,15 +97,17 @@ ROUTES: tuple[Route[Call], ...] = (
         lambda call: _on_cpu(call) and xla_cpu.keeps_up(call),
         plain.reduce,
         preferred=True,
+        is_measured=True,
         classes=CLASSES,
     ),
     Route(
         "xla-gpu",
-        "On a GPU, all but 2 to 8 results side by side, of 2^14 terms each and 2^24 in all",
-        "XLA is near a GPU's bandwidth for this class",
-        lambda call: not _on_cpu(call) and not _gains_on_a_gpu(call),
+        "On a GPU",
+        "the kernel is not known to be faster on this device",
+        lambda call: not _on_cpu(call),
         plain.reduce,
         preferred=True,
+        is_measured=True,
         classes=CLASSES,
     ),
     Route(
@@ -118,7 +115,19 @@ ROUTES: tuple[Route[Call], ...] = (
         "Otherwise",
         "one pass along memory, whatever the axes",
         lambda call: True,
+        is_measured=True,
         classes=CLASSES,
     ),
     routing.without_kernel(plain.reduce),
+)
+
+CANDIDATES: tuple[Route[Call], ...] = (
+    routing.candidate("stock", "XLA's reduction, in float32 for 16-bit floats", plain.reduce),
+    routing.candidate(
+        "slices",
+        f"Up to {_FEW_SLICES} terms on one device: slices, added elementwise",
+        plain.add_slices,
+        lambda call: call.terms <= _FEW_SLICES and not call.spans_devices,
+    ),
+    routing.candidate("kernel", "The kernel", None),
 )

@@ -1,11 +1,11 @@
 """What `tune` times for each class of shapes."""
 
 import jax_rocm_ext as jrx
-from jax_rocm_ext._core.harness.samples import Sample, Shape
+from jax_rocm_ext._core.harness.samples import MATRIX_TYPES, REAL_TYPES, Sample, Shape
 
 
 def _sums(*shapes: Shape) -> list[Sample]:
-    return [Sample(lambda side, a: jrx.sum(a, 1, implementation=side), (s,)) for s in shapes]
+    return [Sample(lambda a: jrx.sum(a, 1), (*REAL_TYPES, *MATRIX_TYPES), (s,)) for s in shapes]
 
 
 SAMPLES = {

@@ -46,8 +46,7 @@ def enabled(ops: str | Iterable[str] | None = None) -> Iterator[None]:
     around the outermost `jit`: one that is inside reaches only the determinants and `solve`.
     """
     operations, outer = _named(ops), getattr(_thread, "block", None)
-    late = {name for name, hook in hooks.HOOKS.items() if hook.stage == "lowering"}
-    if patches.is_tracing() and (changed := (operations ^ switch.operations.value) & late):
+    if patches.is_tracing() and (changed := (operations ^ switch.operations.value) & hooks.LATE):
         warnings.warn(
             f"the routes of {', '.join(map(repr, sorted(changed)))} are chosen when a program is "
             "compiled, which is after this `enabled` block ends; put the block around the "

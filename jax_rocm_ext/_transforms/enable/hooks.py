@@ -1,34 +1,47 @@
 """Keeps an operation's hook in JAX for as long as anyone needs it."""
 
-import collections
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from jax_rocm_ext._core import fallback
 from jax_rocm_ext._core.compat import patches
 from jax_rocm_ext._ops import operations
 
 HOOKS = {name: hook for each in operations() for hook in each.hooks for name in hook.names}
+LATE = frozenset(name for name, hook in HOOKS.items() if hook.stage == "lowering")
 
 _lock = threading.RLock()
-_users: collections.Counter[str] = collections.Counter()
-_removals = {name: contextlib.ExitStack() for name in HOOKS}
 
 
-@contextlib.contextmanager
-def _shared(name: str) -> Iterator[str]:
-    with _lock:
-        if not _users[name]:
-            _removals[name].enter_context(HOOKS[name].install()(name))
-        _users[name] += 1
-    try:
-        yield name
-    finally:
+class Shared:
+    """A patch that is in JAX from when its first user enters until its last one leaves."""
+
+    def __init__(self, patch: Callable[[], contextlib.AbstractContextManager[None]]) -> None:
+        self._patch = patch
+        self._users = 0
+        self._removal = contextlib.ExitStack()
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
         with _lock:
-            _users[name] -= 1
-            if not _users[name]:
-                _removals[name].close()
+            if not self._users:
+                self._removal.enter_context(self._patch())
+            self._users += 1
+        try:
+            yield
+        finally:
+            with _lock:
+                self._users -= 1
+                if not self._users:
+                    self._removal.close()
+
+
+def _patch_of(name: str) -> Shared:
+    return Shared(lambda: HOOKS[name].install()(name))
+
+
+_PATCHES = {name: _patch_of(name) for name in HOOKS}
 
 
 @contextlib.contextmanager
@@ -39,7 +52,8 @@ def installed(names: frozenset[str]) -> Iterator[frozenset[str]]:
         lost: dict[str, tuple[Exception, list[str]]] = {}
         for name in sorted(names):
             try:
-                hooked.append(held.enter_context(_shared(name)))
+                held.enter_context(_PATCHES[name].held())
+                hooked.append(name)
             except patches.MOVED as error:
                 lost.setdefault(str(error), (error, []))[1].append(repr(name))
         for cause, left in lost.values():

@@ -1,12 +1,13 @@
 """`explain`."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax.interpreters import partial_eval
 
-from jax_rocm_ext._core import compat, fallback, journal, switch
+from jax_rocm_ext._core import compat, contexts, journal, switch
 from jax_rocm_ext._transforms.enable import hooks
 from jax_rocm_ext._transforms.explain import platforms, program, rows
 from jax_rocm_ext._transforms.explain.table import Explanation, Row
@@ -20,10 +21,12 @@ def explain(
     """A table of the operations in `fun` that this package could take, and of their routes.
 
     `fun` is traced and lowered as `jax.jit` would, but neither compiled nor run. JAX's own
-    operations are listed whether or not `enable()` is on, and so are dots that meet padding.
+    operations are listed whether or not `enable()` is on, and so are the linear algebra that stays
+    stock and dots that meet padding. Nothing is timed, but a row has the times that were saved.
 
     Args:
-        fun: A function. A jitted one keeps its static arguments and shardings.
+        fun: A pure function: one that stores what it computes would store tracers, so use
+            `recording` for such code. A jitted one keeps its static arguments and shardings.
         *args: Its arguments, in which a `jax.ShapeDtypeStruct` may stand for an array.
         platform: `"cpu"`, `"rocm"`, `"cuda"` or `"tpu"`, which this machine need not have.
             By default, the platform on which the call would run.
@@ -33,30 +36,30 @@ def explain(
         raise TypeError(f"explain expects a function, got {type(fun).__name__}")
     platforms.check(platform)
     with platforms.assumed(platform) as notes:
-        traced, dots = _trace_with_dots(fun, args, kwargs)
-        actual, name = _routes(traced, platform)
-        if_enabled = actual
-        with hooks.installed(frozenset(hooks.HOOKS)) as everything:
-            if switch.operations.value != everything:
-                with switch.operations(everything):
-                    if_enabled, _ = _routes(_trace(fun, args, kwargs), platform)
-
-    found = rows.counted([*rows.with_stock(actual, if_enabled), *dots])
-    return Explanation(name, found, tuple(notes))
+        survey = survey_of(fun, args, kwargs, platform)
+    return Explanation(survey.platform, survey.rows, tuple(notes))
 
 
-def _trace_with_dots(fun: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Any, list[Row]]:
-    try:
-        from jax_rocm_ext._transforms import unpad
-    except compat.MovedError as error:
-        fallback.warn("'unpad_dots'", error)
-        return _trace(fun, args, kwargs), []
-    with unpad.recording() as recorded:
+class Survey(NamedTuple):
+    platform: str
+    rows: tuple[Row, ...]
+    entries: list[journal.Entry]  # as the program is, and as it would be under `enable()`
+
+
+def survey_of(fun: Callable[..., Any], args: Any, kwargs: Any, platform: str | None) -> Survey:
+    with rows.recorded_dots() as dots:
         traced = _trace(fun, args, kwargs)
-    # The dots that `unpad_dots` left are still in the program, along with those that it never saw.
-    dots = [rows.of_dot(dot, is_applied=True) for dot in recorded if dot.rewritten]
-    dots += [rows.of_dot(dot, is_applied=False) for dot in unpad.candidates(traced.jaxpr)]
-    return traced, dots
+    actual, name = _entries(traced, platform)
+    if_enabled = actual
+    with hooks.installed(frozenset(hooks.HOOKS)) as everything:
+        if switch.operations.value != everything:
+            with switch.operations(everything):
+                if_enabled, _ = _entries(_trace(fun, args, kwargs), platform)
+
+    jaxpr, _ = compat.open_jaxpr(traced.jaxpr)
+    live, _ = partial_eval.dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))
+    found = [*rows.of_entries(actual, if_enabled), *rows.of_uncovered(live), *dots(traced.jaxpr)]
+    return Survey(name, rows.counted(found), [*actual, *if_enabled])
 
 
 def _trace(fun: Callable[..., Any], args: Any, kwargs: Any) -> Any:
@@ -77,9 +80,9 @@ def _trace(fun: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     return jax.jit(of_arrays).trace(*(leaf for leaf in leaves if isinstance(leaf, _TRACED)))
 
 
-def _routes(traced: Any, platform: str | None) -> tuple[list[Row], str]:
-    """A row for each operation, and the platform's name."""
-    with journal.kept() as record:
+def _entries(traced: Any, platform: str | None) -> tuple[list[journal.Entry], str]:
+    """One for each operation, and the platform's name."""
+    with contexts.observer(object()), journal.kept(is_dry=True) as record:
         lowered = traced.lower(lowering_platforms=None if platform is None else (platform,))
     entries = program.live_entries(lowered.compiler_ir("stablehlo"), record)
-    return rows.of_entries(entries), platform or record.platform or jax.default_backend()
+    return entries, platform or record.platform or jax.default_backend()

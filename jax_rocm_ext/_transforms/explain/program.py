@@ -14,6 +14,8 @@ def live_entries(module: Any, journal: Journal) -> list[Entry]:
 
     JAX has removed most dead code before lowering, but not that inside a `while`.
     """
+    if not journal.entries:
+        return []
     functions = {
         ir.StringAttr(function.attributes["sym_name"]).value: function
         for function in module.body
@@ -34,6 +36,9 @@ def live_entries(module: Any, journal: Journal) -> list[Entry]:
         for view in reversed(list(block)):
             operation = view.operation
             read = set(operation.operands)
+            if entry := journal.entry_of(operation):
+                backwards += [] if needed.isdisjoint(read) else [entry]
+                continue
             inner = [of_block(each, read) for each in blocks_of(operation)]
             if operation.name == "func.call":
                 inner = [of_function(ir.FlatSymbolRefAttr(operation.attributes["callee"]).value)]
@@ -41,8 +46,7 @@ def live_entries(module: Any, journal: Journal) -> list[Entry]:
             if acts or not len(operation.results) or not needed.isdisjoint(operation.results):
                 has_effect |= acts
                 needed |= read
-                own = [entry] if (entry := journal.entry_of(operation)) else []
-                backwards += reversed([*(each for found, _ in inner for each in found), *own])
+                backwards += reversed([each for found, _ in inner for each in found])
         return backwards[::-1], has_effect
 
     return of_function("main")[0]

@@ -1,0 +1,154 @@
+"""Compiles the candidates of a call, checks their results against each other, and times them."""
+
+import contextlib
+import functools
+import statistics
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, Device
+
+from jax_rocm_ext._core import contexts, switch
+from jax_rocm_ext._core.autotune import timing
+from jax_rocm_ext._core.autotune.contest import Contest
+from jax_rocm_ext._core.tuning import Timing
+
+if TYPE_CHECKING:
+    from jax_rocm_ext._core.routing import Route
+
+Faults = dict[str, str]  # what went wrong, by candidate; "" stands for the whole trial
+
+
+class Limits(NamedTuple):
+    """Of the part that is timed."""
+
+    work: int
+    nbytes: int
+
+
+# A GPU's part is as large as the largest last cache. A CPU's takes 40 ms at its slowest.
+GPU_LIMITS, CPU_LIMITS = Limits(1 << 34, 1 << 28), Limits(1 << 31, 1 << 25)
+_MAX_CALLS_IN_FLIGHT = 8
+# Of the largest result, by the bits of its type. A 32-bit product may be one of TF32.
+_TOLERANCES = {16: 2e-2, 32: 2e-3, 64: 1e-9}
+
+
+def part_of(contest: Contest, platform: str) -> Contest | None:
+    """As much of the call as the limits allow. None if that is less than one matrix or row."""
+    limits = CPU_LIMITS if platform == "cpu" else GPU_LIMITS
+
+    def load(each: Contest) -> float:
+        work = each.work * (each.cpu_slowdown if platform == "cpu" else 1)
+        return max(work / limits.work, each.nbytes / limits.nbytes)
+
+    part = contest.part(1 / max(load(contest), 1))
+    return part if load(part) <= 2 else None  # what is not cut, such as weights, counts too
+
+
+def run(
+    contest: Contest, candidates: Sequence["Route[Any]"], device: Device
+) -> tuple[Timing | None, Faults]:
+    """No timing comes of a call that is too large, of a full device, or if all candidates fail."""
+    if (part := part_of(contest, device.platform)) is None:
+        return None, {}
+    settings = _settings(device)
+
+    def in_thread() -> tuple[timing.Samples, Faults]:
+        with contextlib.ExitStack() as stack:
+            for setting in settings:
+                stack.enter_context(setting())
+            return _sample(part, candidates, device)
+
+    try:
+        # A new thread has none of the meshes and traces of the program that is being lowered.
+        with ThreadPoolExecutor(1) as pool:
+            samples, faults = pool.submit(in_thread).result()
+    except Exception as error:
+        return None, {"": f"nothing could be run, so the default route holds ({_brief(error)})"}
+    if not samples:
+        return None, faults
+    seconds = {name: statistics.median(each) for name, each in samples.items()}
+    return Timing(timing.winner(samples), seconds, part.work / contest.work), faults
+
+
+def _settings(device: Device) -> list[Callable[[], Any]]:
+    """The program's own arithmetic, without the checks that it may have set for all threads."""
+    values: list[tuple[Callable[[Any], Any], Any]] = [
+        (jax.default_device, device),
+        (jax.enable_x64, jax.config.values["jax_enable_x64"]),
+        (jax.default_matmul_precision, jax.config.values["jax_default_matmul_precision"]),
+        (switch.operations, frozenset()),
+        (contexts.observer, None),
+        (jax.transfer_guard, "allow"),
+        (jax.numpy_rank_promotion, "allow"),
+        (jax.numpy_dtype_promotion, "standard"),
+        *((check, False) for check in (jax.disable_jit, jax.debug_nans, jax.debug_infs)),
+    ]
+    return [functools.partial(*pair) for pair in values]
+
+
+def _sample(
+    part: Contest, candidates: Sequence["Route[Any]"], device: Device
+) -> tuple[timing.Samples, Faults]:
+    operands = jax.jit(part.operands)()
+    calls: dict[str, Callable[[], Any]] = {}
+    camps: list[tuple[Any, list[str]]] = []  # each distinct result, with those who gave it
+    faults: Faults = {}
+    for candidate in candidates:
+        name = candidate.name
+        try:
+            compiled = (
+                jax.jit(functools.partial(part.compute, candidate)).lower(*operands).compile()
+            )
+            results = jax.block_until_ready(compiled(*operands))
+        except Exception as error:
+            if "RESOURCE_EXHAUSTED" in str(error):  # which says nothing of the candidate
+                raise
+            faults[name] = f"the candidate {name!r} failed and is dropped ({_brief(error)})"
+            continue
+        calls[name] = functools.partial(compiled, *operands)
+        if camp := next((names for seen, names in camps if _agree(results, seen)), None):
+            camp.append(name)
+        else:
+            camps.append((results, [name]))
+        del results
+    if not camps:
+        return {}, faults
+
+    majority = max((names for _, names in camps), key=len)  # of equals, the first
+    camps.clear()
+    for name in calls.keys() - set(majority):
+        faults[name] = (
+            f"the candidate {name!r} disagrees with {majority[0]!r} and is dropped; "
+            "run python -m jax_rocm_ext selftest"
+        )
+    limits = CPU_LIMITS if device.platform == "cpu" else GPU_LIMITS
+    in_flight = min(max(limits.nbytes // part.nbytes, 1), _MAX_CALLS_IN_FLIGHT)
+    runs = {name: functools.partial(_repeat, calls[name]) for name in majority}
+    return timing.sample(runs, in_flight), faults
+
+
+def _repeat(call: Callable[[], Any], times: int) -> None:
+    jax.block_until_ready([call() for _ in range(times)])
+
+
+def _agree(results: Sequence[Array], others: Sequence[Array]) -> bool:
+    types = [[(x.shape, x.dtype) for x in each] for each in (results, others)]
+    return types[0] == types[1] and all(map(_is_close, results, others))
+
+
+@jax.jit
+def _is_close(x: Array, y: Array) -> Array:
+    if not jnp.issubdtype(x.dtype, jnp.inexact):
+        return (x == y).all()
+    tolerance = _TOLERANCES[jnp.finfo(x.dtype).bits]
+    x, y = (each.astype(jnp.promote_types(each.dtype, np.float32)) for each in (x, y))
+    return (abs(x - y) <= tolerance * jnp.maximum(abs(y).max(), 1)).all()
+
+
+def _brief(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}".splitlines()[0]
