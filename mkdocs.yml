@@ -41,6 +41,7 @@ nav:
   - Whole programs:
       - enable.md
       - explain.md
+      - tuning.md
       - unpad-dots.md
       - many-devices.md
   - Reference:

@@ -9,7 +9,7 @@ import route_tables
 
 import jax_rocm_ext as jrx
 from jax_rocm_ext._cli.benchmark import records
-from jax_rocm_ext._core import tuning
+from jax_rocm_ext._core import autotune, tuning
 
 pytestmark = [pytest.mark.no_kernel, pytest.mark.unoptimised]
 
@@ -31,8 +31,10 @@ PAGES = [
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_examples_run(page):
+def test_examples_run(page, monkeypatch):
     """The blocks of a page share their names, as in one script."""
+    monkeypatch.setattr(autotune, "_of_this_process", {})  # which `tune` would leave to other tests
+    monkeypatch.setattr(jax, "clear_caches", lambda: None)
     names = {"__name__": "example"}
     try:
         with jax.enable_x64(False):
@@ -45,12 +47,11 @@ def test_examples_run(page):
 
 def test_example_files_are_valid(tmp_path):
     results, tunings = tmp_path / "results.json", tmp_path / "tuning.json"
-    for file, text in zip(
-        (results, tunings), blocks(ROOT / "docs/commands.md", "json"), strict=True
-    ):
+    for file, page in ((results, "commands"), (tunings, "tuning")):
+        (text,) = blocks(ROOT / f"docs/{page}.md", "json")
         file.write_text(text, encoding="utf-8")
     assert records.read(results).records
-    assert tuning.read(tunings)
+    assert tuning.read(tunings).pins
 
 
 def test_route_tables_are_current():

@@ -72,7 +72,10 @@ def test_a_part_of_a_stock_convolution_with_instances_agrees(race, monkeypatch):
 
     with jrx.enabled("conv"):
         _, rows, _ = run(jax.vmap(jax.grad(loss), (None, 0)), w, x)
-    assert ["% of the call" in row.reason for row in rows if "conv" in row.operation] == [True, True]
+    assert ["% of the call" in row.reason for row in rows if "conv" in row.operation] == [
+        True,
+        True,
+    ]
 
 
 CALLS = {
