@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
+import pytest
+from code_objects import is_cdna
 from scenario import DTYPES, MOCK_STREAM, SOLVES, Call, call_on_mock, served_gpu
+from toolchain import built_module
 
 
 def test_a_matrix_in_registers_takes_one_launch_and_its_cofactors_two(tmp_path: Path) -> None:
@@ -33,6 +36,22 @@ def test_one_matrix_with_many_sides_fills_the_gpu(tmp_path: Path) -> None:
     calls = [Call("float32", 1, n, "substitute", count=1 << 16) for n in (3, 8, 64)]
     outcome = call_on_mock(calls, tmp_path)
     assert [int(launch["blocks"]) >= 4 * 64 for launch in outcome.launches] == [True] * 3
+
+
+@pytest.mark.parametrize(("mode", "factor"), [(None, 2), ("0", 1)])
+def test_a_work_group_processor_counts_as_two_compute_units(
+    mode: str | None, factor: int, tmp_path: Path
+) -> None:
+    """The mock reports 64 of either, and this call takes a number of blocks for each."""
+    targets = [name for name in built_module("rocm").architectures if "generic" not in name]
+    gpus = [next((t for t in targets if is_cdna(t) == wanted), None) for wanted in (True, False)]
+    if None in gpus:
+        pytest.skip("_rocm needs code for both CDNA and RDNA")
+    calls = [Call("float32", 1, 64, "substitute", device, count=1 << 17) for device in (0, 1)]
+    setting = {} if mode is None else {"GPU_ENABLE_WGP_MODE": mode}
+    outcome = call_on_mock(calls, tmp_path, MOCK_GPUS=" ".join(map(str, gpus)), **setting)
+    on_cdna, on_rdna = (int(launch["blocks"]) for launch in outcome.launches)
+    assert on_rdna == factor * on_cdna
 
 
 def test_every_launch_is_on_xlas_stream(tmp_path: Path) -> None:

@@ -111,6 +111,8 @@ hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int
     *value = gpus().at(device).max_blocks;
   } else if (attribute == hipDeviceAttributeMultiprocessorCount) {
     *value = 64;
+  } else if (attribute == hipDeviceAttributeWarpSize) {
+    *value = gpus().at(device).target.rfind("gfx9", 0) == 0 ? 64 : 32;
   } else if (attribute == hipDeviceAttributeIntegrated) {
     const char* integrated = std::getenv("MOCK_INTEGRATED_GPU");
     *value = integrated != nullptr && std::atoi(integrated) == device;
