@@ -35,6 +35,6 @@ CPU: tuple[Target[Row], ...] = (
 )
 
 GPU: tuple[Target[Row], ...] = (
-    Target("sum(x), share of copy bandwidth", _is_plain, _BANDWIDTH, 0.85, on_every_row=True),
+    Target("sum(x), share of copy bandwidth", _is_plain, _BANDWIDTH, 0.9, on_every_row=True),
     *_RIVALS,
 )

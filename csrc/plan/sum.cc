@@ -40,15 +40,15 @@ SumPlan plan_sum(SumShape s, const SumTuning& tuning, int64_t max_parts) {
   plan.row_stride = row;
   plan.steps = plan.fold = plan.near = plan.groups_per_tile = 1;
   plan.inner = static_cast<int>(s.inner);
+  const int widest = s.far > 1 ? tuning.line : tuning.capacity;
 
   if (s.far > 1 && row <= tuning.narrow) {  // narrow rows: a whole slab is one run
     plan.rows = 1;
     plan.groups_per_tile = static_cast<int>(s.middle);
     plan.near = static_cast<int>(s.near);
     fold_run(plan, row, s.far, tuning);
-  } else if (segment <= tuning.capacity) {  // tiles of whole groups, of even size
-    const int64_t most =
-        std::max<int64_t>((s.far > 1 ? tuning.line : tuning.capacity) / segment, 1);
+  } else if (segment <= widest) {  // tiles of whole groups, of even size
+    const int64_t most = widest / segment;
     int64_t groups = divide_up(s.middle, divide_up(s.middle, most));
     // A multiple of 16 groups keeps tiles aligned, and fills the lanes when they collapse.
     if (most >= 16) groups = std::min(divide_up(groups, 16), most / 16) * 16;
@@ -67,9 +67,9 @@ SumPlan plan_sum(SumShape s, const SumTuning& tuning, int64_t max_parts) {
   return plan;
 }
 
-SumProblem sum_of_parts(const SumProblem& problem, const SumPlan& plan, const void* parts) {
+SumProblem sum_of_parts(const SumProblem& problem, int splits, const void* parts) {
   SumProblem second = problem;
-  second.shape = {1, plan.splits, plan.outputs(), 1, 1};
+  second.shape = {1, splits, problem.shape.outputs(), 1, 1};
   second.operand = parts;
   second.workspace_bytes = 0;
   return second;

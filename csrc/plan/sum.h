@@ -66,9 +66,9 @@ auto visit_types(const SumProblem& problem, const Visit& visit) {
 
 // What suits a back end, in elements.
 struct SumTuning {
-  int capacity;   // the widest line of accumulators
-  int line;       // the width to aim for in a line that has many terms
-  int period;     // and in one that folds a long run
+  int capacity;   // the widest tile of a single term
+  int line;       // the widest of several rows
+  int period;     // the width to aim for in one that folds a long run
   int alignment;  // which a fold's width must be a multiple of
   int narrow;     // rows up to this long are folded several to a line
   int max_near;   // the most rows with an inner axis that are worth collapsing in a line
@@ -104,6 +104,8 @@ struct SumPlan {
 
   constexpr int64_t outputs() const { return outer * middle * inner; }
   constexpr int64_t items() const { return outer * tiles_per_outer * splits; }
+  // Then tiles are whole groups that follow each other in memory, and are never split.
+  constexpr bool has_single_terms() const { return rows == 1 && folded_run == 0; }
 
   constexpr Range part(int64_t count, int64_t split) const {
     return {count * split / splits, count * (split + 1) / splits};
@@ -131,6 +133,6 @@ struct SumPlan {
 SumPlan plan_sum(SumShape shape, const SumTuning& tuning, int64_t max_parts);
 
 // The second pass of a split sum, whose operand holds accumulators whatever `dtype` says.
-SumProblem sum_of_parts(const SumProblem& problem, const SumPlan& plan, const void* parts);
+SumProblem sum_of_parts(const SumProblem& problem, int splits, const void* parts);
 
 }  // namespace jrx

@@ -28,8 +28,20 @@ int64_t draw_length(Random& random, double most, bool takes_the_rest) {
   return (int64_t{1} << std::ilogb(length)) + random.between(-1, 1);
 }
 
+// Wide enough for a GPU's kernel of columns, and now and then deep enough for it to split the rows.
+SumShape draw_columns(Case& trial) {
+  Random& random = trial.random;
+  const double room = trial.most_work(1 << 12, 1 << 17, 1 << 21);
+  SumShape shape;
+  shape.middle = 256 + draw_length(random, room / 64, false);
+  shape.outer = random.one_in(2) ? 1 : random.size(std::max(room / shape.middle / 2, 1.0));
+  shape.far = draw_length(random, room / shape.middle / shape.outer, true);
+  return shape;
+}
+
 SumShape draw_shape(Case& trial) {
   Random& random = trial.random;
+  if (random.one_in(6)) return draw_columns(trial);
   SumShape shape;
   int64_t* const lengths[] = {&shape.outer, &shape.far, &shape.middle, &shape.near};
   double room = trial.most_work(1 << 10, 1 << 15, 1 << 21) / random.size(trial.most(64, 16, 8));

@@ -19,6 +19,11 @@ CLASSES = {
     "short-groups": ((1021, 4, 5), 1),
     "narrow-columns": ((5, 2731, 3), 1),
     "wide-columns": ((3, 12_301), 0),
+    "aligned-columns": ((2, 9, 4096), 1),
+    "deep-columns": ((131, 2048), 0),
+    "split-columns": ((521, 513), 0),
+    "many-slabs": ((37, 3, 1025), 1),
+    "alternating-long-rows": ((5, 3, 2053), (0, 2)),
     "alternating": ((3, 1031, 11), (0, 2)),
     "split": ((140_009,), 0),
 }
@@ -67,6 +72,32 @@ def test_buffers_need_no_vector_alignment(dtype, shape, axes):
     """Eight bytes is what the workspace asks for."""
     a = exact(shape, dtype)
     assert_same(run(a, axes, misalignment=8)[0], total(a, axes))
+
+
+@pytest.mark.parametrize(
+    ("name", "blocks", "launches"), [("deep-columns", 8, 1), ("split-columns", 10, 2)]
+)
+def test_columns_are_split_only_if_narrow_strips_are_too_few(name, blocks, launches):
+    """The executor has two compute units."""
+    shape, axes = CLASSES[name]
+    _, counters = run(exact(shape, "float32"), axes)
+    assert (counters.blocks, counters.launches) == (blocks, launches)
+
+
+@pytest.mark.parametrize("name", ["wide-columns", "split-columns", "split"])
+def test_columns_past_32_bits_are_summed_in_tiles(name):
+    shape, axes = CLASSES[name]
+    a = exact(shape, "float32")
+    assert_same(run(a, axes, max_index=0)[0], total(a, axes))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "float64"])
+def test_rows_may_start_at_any_element(dtype):
+    """An odd width gives them every offset within 16 bytes."""
+    with jax.enable_x64():
+        for shape, axis in ((37, 1031), 0), ((17, 16_411), 1):
+            a = exact(shape, dtype)
+            assert_same(run(a, axis)[0], total(a, axis))
 
 
 @pytest.mark.parametrize(("devices", "expected"), [(1, "4096"), (4, "4x1024")])

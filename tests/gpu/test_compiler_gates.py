@@ -24,7 +24,7 @@ FAMILIES_WITH_WIDE_LOADS = {
     "solve_registers",
     "solve_tiles",
     "subtract_products",
-    "sum_tiles",
+    *("sum_columns", "sum_groups", "sum_tiles"),
 }
 # Four channels to a load, which for a 16-bit type is 64 bits.
 FAMILIES_WITH_QUADS = {"conv_direct", "conv_direct_weights"}

@@ -86,7 +86,7 @@ void run_pass(const SumProblem& problem, const Pool& pool, int64_t max_parts) {
   }
   const Workspace parts(1, plan.splits * plan.outputs() * sizeof(A));
   sum_tiles<In, A, Narrow>(problem, plan, parts.of(0), sizeof(A), pool);
-  run_pass<A, A, Narrow>(sum_of_parts(problem, plan, parts.of(0)), pool, 0);
+  run_pass<A, A, Narrow>(sum_of_parts(problem, plan.splits, parts.of(0)), pool, 0);
 }
 
 }  // namespace

@@ -1,125 +1,69 @@
-// A sum on the GPU, as plan/sum.h lays it out: a block a tile.
-//
-// Threads always read along memory with 128-bit loads, and what the axes ask for is sorted out in
-// LDS. There are no atomics. A split sum stores its parts, and a second launch adds them in order.
-#include <algorithm>
-#include <numeric>
-
+// Picks the kernel of a sum. All of them read along memory with 128-bit loads, and none has
+// atomics: a split sum stores its parts, and a second launch adds them in order.
 #include "gpu/launch.h"
-#include "gpu/runtime/grids.h"
-#include "gpu/sum/terms.h"
-#include "gpu/wave/group.h"
+
+#include <algorithm>
+
+#include "gpu/sum/columns.h"
+#include "gpu/sum/groups.h"
+#include "gpu/sum/tiles.h"
 
 namespace jrx::gpu {
 namespace {
 
-// Long-running blocks, a few for each compute unit, reach the full bandwidth.
-constexpr int kItemsPerUnit = 16;
-// The widest line that a fold leaves.
-constexpr int kMaxNarrow = 1024;
+// So many blocks keep 64 to 128 KiB of loads in flight on a compute unit. For floats they are all
+// resident at once on either vendor's GPU. A few more would run late and alone.
+constexpr int kBlocksPerUnit = 4;
+// A larger array gets more blocks, which keeps each thread's chain of additions short.
+constexpr int64_t kMostBlockBytes = 1 << 20;
 // The parts of a split sum: one for so many terms, and so many at most.
 constexpr int64_t kTermsInPart = 64, kMaxParts = 1 << 22;
+// The fewest vectors in a strip of columns. Unless rows start on cache lines, neighbouring strips
+// both fetch the line between them. Parts are few and in cache, and only their latency counts.
+constexpr int kAlignedStrip = 24, kUnalignedStrip = 96, kStripOfParts = 2;
+constexpr int kCacheLineBytes = 128;
 
-struct Arguments {
-  SumPlan plan;
-  const void* operand;
-  int64_t elements;
-  void* result;
-  int result_bytes;
-  int period;  // rows this far apart are aligned alike
-  int64_t first_block = 0;
-};
-
-// Sums the middle axis of [groups][count][inner], and calls put(index, sum) for each result. Where
-// results are few, up to 32 lanes share one.
-template <class A, class Put>
-JRX_DEVICE void collapse(Line<A> line, int groups, int count, int inner, Put put) {
-  const int results = groups * inner;
-  int sharing = 0;  // log2 of the lanes for a result
-  while (sharing < 5 && results << (sharing + 1) <= kSumThreads && 2 << sharing <= count) ++sharing;
-  const int lanes = 1 << sharing, lane = threadIdx.x & (lanes - 1), step = lanes * inner;
-
-  JRX_NO_UNROLL
-  for (int first = 0; first < results; first += kSumThreads >> sharing) {
-    const int index = first + (threadIdx.x >> sharing);
-    A sum = 0;
-    if (index < results) {
-      const int group = inner == 1 ? index : groups == 1 ? 0 : index / inner;
-      const int begin = index + group * (count - 1) * inner, end = begin + count * inner;
-      int at = begin + lane * inner;
-      JRX_NO_UNROLL
-      for (; at + 3 * step < end; at += 4 * step) {
-        sum += (line[at] + line[at + step]) + (line[at + 2 * step] + line[at + 3 * step]);
-      }
-      JRX_NO_UNROLL
-      for (; at < end; at += step) sum += line[at];
-    }
-    JRX_NO_UNROLL
-    for (int bit = 1; bit < lanes; bit *= 2) sum += shuffle_xor<32>(sum, bit);
-    if (index < results && lane == 0) put(index, sum);
-  }
+template <class In, class A>
+SumTuning tuning_for(const SumShape& shape, const Limits& limits) {
+  constexpr int kEach = kPerVector<In>, kLine = Teams<In, A>::kWidth;
+  return {/*capacity=*/kStagedBytes / sizeof(In),
+          /*line=*/kLine,
+          /*period=*/kLine,
+          /*alignment=*/kEach,
+          /*narrow=*/kLine / kEach,
+          /*max_near=*/kStagedBytes / sizeof(In),
+          /*items=*/
+          std::max(int64_t{kBlocksPerUnit} * limits.compute_units,
+                   shape.elements() / (kMostBlockBytes / int{sizeof(In)})),
+          /*least=*/2 * kInFlight * kSumThreads * kEach};
 }
 
 template <class In, class A>
-JRX_DEVICE void store_sum(A sum, const Arguments& arguments, int64_t index) {
-  if constexpr (std::is_enum_v<In>) {
-    if (arguments.result_bytes == sizeof(In)) {
-      const uint32_t bits =
-          std::is_same_v<In, Half> ? to_half<uint32_t>(sum) : to_bfloat<uint32_t>(sum);
-      static_cast<uint16_t*>(arguments.result)[index] = static_cast<uint16_t>(bits);
-      return;
-    }
+Status launch_pass(const SumProblem& problem, bool adds_parts, const Limits& limits, void* stream) {
+  const SumShape& shape = problem.shape;
+  const SumTuning tuning = tuning_for<In, A>(shape, limits);
+  const int64_t max_parts = problem.workspace_bytes / sizeof(A);
+
+  std::optional<ColumnsPlan> columns;
+  if (const int64_t width = shape.middle * shape.inner;
+      adds_parts || (shape.near == 1 && width > tuning.narrow)) {
+    const int strip = width * sizeof(In) % kCacheLineBytes ? kUnalignedStrip : kAlignedStrip;
+    columns = plan_columns<In, A>(shape, adds_parts ? kStripOfParts : strip, tuning.items,
+                                  max_parts, limits.max_index);
   }
-  static_cast<A*>(arguments.result)[index] = sum;
-}
+  const SumPlan plan = plan_tiles(shape, tuning, max_parts);
+  const int splits = columns ? columns->splits : plan.splits;
+  const Results results = splits > 1 ? Results{problem.workspace, sizeof(A), problem.dtype}
+                                     : Results{problem.result, problem.result_bytes, problem.dtype};
 
-// Reads In and adds in A. Stores A, or Narrow if that has the result's size.
-template <class In, class A, class Narrow>
-__global__ void __launch_bounds__(kSumThreads) sum_tiles(Arguments arguments) {
-  const SumPlan& plan = arguments.plan;
-  const Line<A> line{reinterpret_cast<A*>(dynamic_lds())};
-  const Line<A> folded{line.sums + Line<A>::size_for(kLineCapacity)};
-  const TermAdder<In, A> terms(static_cast<const In*>(arguments.operand), arguments.elements, line);
-
-  const SumTile tile = plan.tile(arguments.first_block + blockIdx.x);
-  terms.add(plan, tile, arguments.period);
-  if (plan.fold > 1) {
-    collapse(line, 1, plan.fold, tile.groups * plan.near * plan.inner,
-             [&](int index, A sum) { folded[index] = sum; });
-    __syncthreads();
-  }
-  collapse(plan.fold > 1 ? folded : line, tile.groups, plan.near, plan.inner,
-           [&](int index, A sum) { store_sum<Narrow>(sum, arguments, tile.output + index); });
-}
-
-SumTuning tuning_for(int per_vector, const Limits& limits) {
-  return {/*capacity=*/kLineCapacity,
-          /*line=*/(kSumThreads - 1) * per_vector,  // the last thread takes up a misalignment
-          /*period=*/kSumThreads * per_vector,
-          /*alignment=*/per_vector,
-          /*narrow=*/std::min(kLineCapacity / per_vector, kMaxNarrow),
-          /*max_near=*/kLineCapacity,
-          /*items=*/int64_t{kItemsPerUnit} * limits.compute_units,
-          /*least=*/8 * kSumThreads * per_vector};
-}
-
-template <class In, class A, class Narrow>
-Status launch_pass(const SumProblem& problem, const Limits& limits, void* stream) {
-  const SumPlan plan = plan_sum(problem.shape, tuning_for(kPerVector<In>, limits),
-                                problem.workspace_bytes / sizeof(A));
-  const bool split = plan.splits > 1;
-  const int64_t period = kPerVector<In> / std::gcd(plan.row_stride, int64_t{kPerVector<In>});
-  const Arguments arguments{plan,
-                            problem.operand,
-                            problem.shape.elements(),
-                            split ? problem.workspace : problem.result,
-                            split ? int{sizeof(A)} : problem.result_bytes,
-                            static_cast<int>(period)};
-  const int sums = Line<A>::size_for(kLineCapacity) + Line<A>::size_for(kMaxNarrow);
-  const Grid grid{plan.items(), kSumThreads, sums * int{sizeof(A)}};
-  const Status status = launch_in_grids(sum_tiles<In, A, Narrow>, grid, limits, stream, arguments);
-  if (!status.ok() || !split) return status;
-  return launch_pass<A, A, Narrow>(sum_of_parts(problem, plan, problem.workspace), limits, stream);
+  const void* const operand = problem.operand;
+  const Status status =
+      columns ? launch_columns<In, A>(*columns, operand, results, limits, stream)
+      : plan.has_single_terms()
+          ? launch_groups<In, A>(plan, operand, results, limits, stream)
+          : launch_tiles<In, A>(plan, operand, shape.elements(), results, limits, stream);
+  if (!status.ok() || splits == 1) return status;
+  return launch_pass<A, A>(sum_of_parts(problem, splits, problem.workspace), true, limits, stream);
 }
 
 }  // namespace
@@ -135,8 +79,7 @@ Status enqueue(const SumProblem& problem, const Limits& limits, void* stream) {
   return visit_types(problem, [&](auto in, auto accumulator) {
     using In = typename decltype(in)::Type;
     using A = typename decltype(accumulator)::Type;
-    return launch_pass<In, A, std::conditional_t<std::is_enum_v<In>, In, A>>(problem, limits,
-                                                                             stream);
+    return launch_pass<In, A>(problem, false, limits, stream);
   });
 }
 
