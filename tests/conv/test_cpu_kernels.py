@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from .checks import check, operands, program
-from .layers import Layer
+from .layers import FIRST, Layer
 
 pytestmark = [pytest.mark.unoptimised, pytest.mark.kernels_only, pytest.mark.no_kernel]
 
@@ -19,6 +19,31 @@ IN_PLACE = (
     Layer((19, 21), (3, 3), (1, 1), 4, 4, groups=12),
     Layer((7, 8, 9), (3, 3, 3), (1, 1, 1), 1, 1, groups=16),
 )
+
+# The stride divides the taps, so the phases of the last axis become channels. The padding cuts
+# into the first and the last set of them, and strips end within a phase.
+FOLDED = (
+    Layer((5, 9), (4, 4), (2, 2), 3, 3),
+    Layer((4, 7), (1, 6), (2, 3), 2, 1, padding=((0, 1), (1, 7)), transposed=True),
+    Layer((11,), (16,), (8,), 3, 9, padding=((12, 9),), layout=FIRST),
+    Layer((6,), (64,), (32,), 5, 1, padding=((40, 70),)),
+)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16"])
+def test_phases_that_are_folded_into_channels(route, dtype):
+    with route.selected():
+        check(FOLDED, route, dtype)
+
+
+@pytest.mark.parametrize("dtype", ["float32"])
+def test_folding_widens_a_layer_with_one_channel(route, dtype):
+    """With a tap more it cannot be folded, and is thin."""
+    for taps, kernel in ((64, "conv_wide"), (65, "conv_thin")):
+        layer = Layer((6,), (taps,), (32,), 64, 1)
+        with route.selected(), routes.kernels_called() as calls:
+            jax.block_until_ready(layer(*operands(layer, dtype)[:2], "native"))
+        assert calls == {kernel: 1} or routes.backend().is_gpu
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

@@ -51,7 +51,7 @@ std::optional<Edges> edges_of(const Gather& gather, const Panels& panels) {
 
 }  // namespace
 
-InPlace choose_in_place(const Gather& gather, const Microkernels& microkernels, Form form,
+InPlace choose_in_place(const FoldedGather& gather, const Microkernels& microkernels, Form form,
                         const Panels& panels, bool for_weights) {
   const auto is_like_a_window = [&](const GatherSide& side, int bytes) {
     return side.channel_stride == 1 && bytes == microkernels.bytes;
@@ -68,6 +68,7 @@ InPlace choose_in_place(const Gather& gather, const Microkernels& microkernels, 
   in_place.target = for_weights ? is_like_a_window(gather.target, operand_bytes) &&
                                       panels.loads_only_columns() && suits_cache(gather.target)
                                 : is_like_a_window(gather.target, microkernels.store.to_bytes);
+  if (gather.is_folded()) in_place.target = false;
   if (!is_like_a_window(gather.source, operand_bytes) || !panels.loads_only_sources()) {
     return in_place;
   }

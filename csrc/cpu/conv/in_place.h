@@ -11,7 +11,7 @@ struct InPlace {
 };
 
 // The choice changes the order of a sum, so `panels` must not depend on the number of threads.
-InPlace choose_in_place(const Gather& gather, const Microkernels& microkernels, Form form,
+InPlace choose_in_place(const FoldedGather& gather, const Microkernels& microkernels, Form form,
                         const Panels& panels, bool for_weights);
 
 }  // namespace jrx::cpu::conv

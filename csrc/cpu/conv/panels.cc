@@ -60,8 +60,8 @@ Costed cheapest_form(const Gather& gather, const Microkernels& microkernels, boo
   return best;
 }
 
-Panels::Panels(const Gather& gather, const Microkernels& microkernels, Form form, int64_t columns,
-               int64_t depth)
+Panels::Panels(const FoldedGather& gather, const Microkernels& microkernels, Form form,
+               int64_t columns, int64_t depth)
     : gather_(&gather), microkernels_(&microkernels), form_(form) {
   const int64_t sources = gather.source.channels;
   const int64_t even = divide_up(sources, divide_up(sources, round_up(depth, microkernels.lanes)));
@@ -81,7 +81,7 @@ Panels::Panels(const Gather& gather, const Microkernels& microkernels, Form form
     layout_ = {gather.target.channels, depth_ * width, width, 1};
     panel_size_ = gather.taps * layout_.tap;
   }
-  cut_blocks(columns);
+  cut_blocks(gather.is_folded() ? gather.target.channels : columns);
 }
 
 // Strips are as even as they can be, the widest first.
@@ -168,35 +168,47 @@ Channels Panels::source(const Block& block, int64_t chunk) const {
   return chunk == 0 ? block.source : Channels{block.source.first + chunk * depth_, depth(chunk)};
 }
 
-int64_t Panels::offset(int64_t tap, int64_t channel) const {
-  return gather_->stored_tap(tap) * layout_.tap + channel * layout_.channel;
-}
-
 template <class Visit>
 void Panels::locate(int64_t index, const Visit& visit) const {
-  const Gather& g = *gather_;
-  const int64_t chunk = index / strips_.size();
+  const FoldedGather& g = *gather_;
+  const int64_t chunk = index / strips_.size(), first = chunk * depth_ * g.source.weight_stride;
   const Extent& extent = extents_[index % strips_.size()];
-  visit(Strided{extent.groups, g.taps, depth(chunk), extent.columns},
-        Strided{layout_.group, layout_.tap, layout_.channel, layout_.column},
-        Strided{g.group_stride, g.tap_stride, g.source.weight_stride, g.target.weight_stride},
-        extent.first_group * g.group_stride + chunk * depth_ * g.source.weight_stride +
-            extent.first_column * g.target.weight_stride);
+  Strided packed{layout_.group, layout_.tap, layout_.channel, layout_.column};
+  Strided given{g.group_stride, g.tap_stride, g.source.weight_stride, g.target.weight_stride};
+  if (!g.is_folded()) {
+    return visit(Strided{extent.groups, g.taps, depth(chunk), extent.columns}, packed, 0, given,
+                 first + offset_of({extent.first_group, 0, 0, extent.first_column}, given));
+  }
+  // Phases stand in for groups. A strip may begin and end within one.
+  const int64_t channels = g.target.channels / g.fold.phases;
+  packed[0] = channels * layout_.column;
+  given[0] = g.fold.weight_stride;
+  for (int64_t done = 0; done < extent.columns;) {
+    const int64_t column = extent.first_column + done, left = extent.columns - done;
+    const int64_t phase = column / channels, channel = column % channels;
+    const int64_t columns = std::min(channels - channel, left);
+    const int64_t phases = columns == channels ? left / channels : 1;
+    visit(Strided{phases, g.taps, depth(chunk), columns}, packed, done * layout_.column, given,
+          first + g.fold.first_weight + offset_of({phase, 0, 0, channel}, given));
+    done += phases * columns;
+  }
 }
 
 void Panels::pack(int64_t index, const void* weights, void* panel) const {
   const Copier& load = microkernels_->load;
   // A thin product adds up every lane. In the others, what lies past the columns is never stored.
   if (form_ == Form::kThin) std::memset(panel, 0, bytes());
-  locate(index, [&](Strided sizes, Strided packed, Strided given, int64_t offset) {
-    copy_strided(load, sizes, advanced(weights, offset, load.from_bytes), given, panel, packed);
+  locate(index, [&](Strided sizes, Strided packed, int64_t place, Strided given, int64_t offset) {
+    copy_strided(load, sizes, advanced(weights, offset, load.from_bytes), given,
+                 advanced(panel, place, load.to_bytes), packed);
   });
 }
 
 void Panels::unpack(int64_t index, const void* panel, void* weights) const {
   const Copier& store = microkernels_->store;
-  locate(index, [&](Strided sizes, Strided packed, Strided given, int64_t offset) {
-    copy_strided(store, sizes, panel, packed, advanced(weights, offset, store.to_bytes), given);
+  locate(index, [&](Strided sizes, Strided packed, int64_t place, Strided given, int64_t offset) {
+    copy_strided(store, sizes, advanced(panel, place, store.from_bytes), packed,
+                 advanced(weights, offset, store.to_bytes), given);
   });
 }
 

@@ -7,8 +7,8 @@
 
 #include <vector>
 
+#include "cpu/conv/folding.h"
 #include "cpu/conv/microkernels.h"
-#include "plan/conv.h"
 
 namespace jrx::cpu::conv {
 
@@ -38,7 +38,7 @@ struct Block {
 class Panels {
  public:
   // Aims for blocks of `columns`, and for chunks of `depth` channels.
-  Panels(const Gather& gather, const Microkernels& microkernels, Form form, int64_t columns,
+  Panels(const FoldedGather& gather, const Microkernels& microkernels, Form form, int64_t columns,
          int64_t depth);
 
   const std::vector<Block>& blocks() const { return blocks_; }
@@ -58,7 +58,8 @@ class Panels {
   bool loads_only_sources() const;
   bool loads_only_columns() const;
   // Within a panel.
-  int64_t offset(int64_t tap, int64_t channel) const;
+  int64_t offset(int64_t tap) const { return gather_->stored_tap(tap) * layout_.tap; }
+  int64_t channel_stride() const { return layout_.channel; }
   int64_t column_stride() const { return layout_.column; }
 
   // Of one panel.
@@ -80,11 +81,11 @@ class Panels {
 
   void cut_strips();
   void cut_blocks(int64_t columns);
-  // Calls visit(sizes, strides in the panel, strides in the weights, offset in the weights).
+  // Calls visit(sizes, strides and offset in the panel, strides and offset in the weights).
   template <class Visit>
   void locate(int64_t index, const Visit& visit) const;
 
-  const Gather* gather_;
+  const FoldedGather* gather_;
   const Microkernels* microkernels_;
   Form form_;
   int64_t depth_, chunks_;

@@ -19,6 +19,9 @@ namespace {
 // Weights of this size stay in the cache from tile to tile, whichever block comes next.
 constexpr int64_t kResidentBytes = 256 << 10;
 
+// A folded target needs a window.
+constexpr double kFoldingCost = 1.1;
+
 // Splits the fastest index off a combined one.
 int64_t next_index(int64_t& combined, int64_t count) {
   const int64_t index = combined % count;
@@ -198,30 +201,38 @@ class Job {
   const Workspace shared_;
 };
 
-// Either gather lists all terms of the weights' gradient. Its target's channels fill the lanes, and
-// the taps of a phase times its source's channels fill the rows.
-Gather gather_for_weights(const ConvProblem& problem, const Microkernels& microkernels) {
-  const auto cycles = [&](const Gather& gather) {
-    int64_t rows = gather.source.channels;
-    double positions = 1;
-    for (const GatherAxis& axis : gather.axes) {
-      rows *= divide_up(axis.taps, axis.phases());
-      positions *= axis.positions();
-    }
-    return cheapest_form(gather, microkernels, true).cycles * positions * round_up(rows, kMaxRows) /
-           rows;
+double cycles_of(const Gather& gather, const Microkernels& microkernels, bool for_weights) {
+  int64_t rows = gather.source.channels;
+  double positions = 1;
+  for (const GatherAxis& axis : gather.axes) {
+    rows *= divide_up(axis.taps, axis.phases());
+    positions *= axis.positions();
+  }
+  // For the weights, the taps of a phase times the source's channels fill the rows.
+  const double idle = for_weights ? double(round_up(rows, kMaxRows)) / rows : 1;
+  return cheapest_form(gather, microkernels, for_weights).cycles * gather.taps * positions * idle;
+}
+
+// Either gather lists all terms of the weights' gradient.
+FoldedGather cheapest_gather(const ConvProblem& problem, const Microkernels& microkernels) {
+  const bool for_weights = problem.result_role == Role::kWeights;
+  FoldedGather best{plan_gather(problem, for_weights ? Role::kCoarse : problem.result_role), {}};
+  const auto consider = [&](const FoldedGather& other, double handicap) {
+    const double cycles = handicap * cycles_of(other, microkernels, for_weights);
+    if (cycles < cycles_of(best, microkernels, for_weights)) best = other;
   };
-  const Gather coarse = plan_gather(problem, Role::kCoarse),
-               fine = plan_gather(problem, Role::kFine);
-  return cycles(fine) < cycles(coarse) ? fine : coarse;
+  if (problem.result_role == Role::kCoarse) return best;
+  const Gather fine = plan_gather(problem, Role::kFine);
+  if (for_weights) consider({fine, {}}, 1);
+  if (const std::optional<FoldedGather> other = folded(fine)) consider(*other, kFoldingCost);
+  return best;
 }
 
 }  // namespace
 
 void run_with(const Microkernels& microkernels, const ConvProblem& problem, const Pool& pool) {
   const bool for_weights = problem.result_role == Role::kWeights;
-  const Gather gather = for_weights ? gather_for_weights(problem, microkernels)
-                                    : plan_gather(problem, problem.result_role);
+  const FoldedGather gather = cheapest_gather(problem, microkernels);
   const Schedule schedule(problem, gather, microkernels, for_weights, pool);
 
   constexpr ConvKernel kKernels[kForms] = {ConvKernel::kWide,    ConvKernel::kThin,

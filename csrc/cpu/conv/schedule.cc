@@ -53,8 +53,8 @@ int64_t wanted_depth(const Gather& gather, const Microkernels& microkernels) {
 
 }  // namespace
 
-Schedule::Schedule(const ConvProblem& problem, const Gather& planned, const Microkernels& inner,
-                   bool weights, const Pool& pool)
+Schedule::Schedule(const ConvProblem& problem, const FoldedGather& planned,
+                   const Microkernels& inner, bool weights, const Pool& pool)
     : gather(planned),
       microkernels(inner),
       for_weights(weights),
@@ -81,7 +81,7 @@ void Schedule::recut(int64_t columns, int64_t depth) {
 }
 
 bool Schedule::halve_blocks() {
-  if (panels.most_strips() == 1) return false;
+  if (panels.most_strips() == 1 || gather.is_folded()) return false;
   recut(panels.most_columns() / 2, panels.depth(0));
   return true;
 }
@@ -134,9 +134,15 @@ void Schedule::share_out(int64_t instances) {
     parts = std::max<int64_t>(parts, 1);
   }
   const auto is_coarse = [&] { return workers > 1 && items() < kItemsPerWorker * workers; };
-  const auto shrink_tiles = [&](int64_t least) {
-    while (!for_weights && is_coarse() && tiling.positions() > least) tiling.shrink();
+  const auto shrink_tiles = [&](int64_t least, int64_t items_per_worker = kItemsPerWorker) {
+    while (!for_weights && workers > 1 && items() < items_per_worker * workers &&
+           tiling.positions() > least)
+      tiling.shrink();
   };
+  // With no halo to copy, small tiles cost little, and threads end closer together.
+  if (in_place.source && costed.form == Form::kWide) {
+    shrink_tiles(kFewPositions / 2, 4 * kItemsPerWorker);
+  }
   shrink_tiles(kFewPositions);
   while (is_coarse()) {
     // Other chunks would change the order of an activation's terms, but not of a weight's.
@@ -180,22 +186,31 @@ void Schedule::tabulate() {
     partials = std::move(longer);
   }
 
-  const auto list_channels = [&](const Partial& phase, int64_t depth) {
-    const int64_t begin = taps_.size();
+  const int64_t depth = panels.depth(0), last_depth = panels.depth(panels.chunks() - 1);
+  const Offsets step{panels.term_channels(), panels.term_channels() * panels.channel_stride()};
+  const int64_t terms_of_tap = divide_up(depth, step.source) +
+                               (last_depth == depth ? 0 : divide_up(last_depth, step.source));
+  int64_t terms = 0;
+  for (const Partial& phase : partials) terms += phase.taps.size() * terms_of_tap;
+  taps_.resize(terms + kMaxRows);
+
+  Offsets* next = taps_.data();
+  const auto list_channels = [&](const Partial& phase, int64_t channels) {
+    const Offsets* const begin = next;
     for (const Offsets& tap : phase.taps) {
-      for (int64_t channel = 0; channel < depth; channel += panels.term_channels()) {
-        taps_.push_back({tap.source + channel, panels.offset(tap.other, channel)});
+      Offsets term{tap.source, panels.offset(tap.other)};
+      for (int64_t channel = 0; channel < channels; channel += step.source) {
+        *next++ = term;
+        term = {term.source + step.source, term.other + step.other};
       }
     }
-    return PhaseTable::Range{begin, static_cast<int64_t>(taps_.size())};
+    return Span<Offsets>{begin, next};
   };
-  const int64_t depth = panels.depth(0), last_depth = panels.depth(panels.chunks() - 1);
   for (const Partial& phase : partials) {
     PhaseTable& table = phases_.emplace_back(phase.table);
     table.taps = list_channels(phase, depth);
     table.last_taps = last_depth == depth ? table.taps : list_channels(phase, last_depth);
   }
-  taps_.resize(taps_.size() + kMaxRows);
 
   strips_ = panels.strips();
   if (for_weights) {
@@ -266,8 +281,7 @@ void Schedule::multiply(const Tile& tile, const Block& block, int64_t chunk, Pos
       list_positions(size, list);
     }
 
-    const PhaseTable::Range range = chunk + 1 == panels.chunks() ? phase.last_taps : phase.taps;
-    const Span<Offsets> taps{&taps_[range.begin], &taps_[range.end]};
+    const Span<Offsets> taps = chunk + 1 == panels.chunks() ? phase.last_taps : phase.taps;
     const Span<Offsets> positions{list.begin, list.end};
     const int64_t in_target = phase.target + offset_of(skipped, target.steps());
     Arrays first = arrays;
@@ -294,7 +308,9 @@ void Schedule::multiply_in_pieces(const Operands& whole, const Block& block, boo
     most = std::min(most, kMaxPixels);
   }
   const int64_t length = divide_up(terms, divide_up(terms, most));
-  const int64_t together = std::max<int64_t>(kFactorBytes / (length * term_bytes), 1);
+  // A depthwise term loads a vector for each row as well.
+  const int64_t room = costed.form == Form::kDepthwise ? kFactorBytes / 4 : kFactorBytes;
+  const int64_t together = std::max<int64_t>(room / (length * term_bytes), 1);
 
   Product product{};
   static_cast<Operands&>(product) = whole;

@@ -10,13 +10,9 @@ namespace jrx::cpu::conv {
 
 // One phase of every axis, or one stretch of each.
 struct PhaseTable {
-  struct Range {
-    int64_t begin, end;
-  };
-
-  Box begin, end;         // of its positions
-  int64_t target;         // from a position to its element of the target
-  Range taps, last_taps;  // in the schedule's table, for a whole chunk and for the last one
+  Box begin, end;                 // of its positions
+  int64_t target;                 // from a position to its element of the target
+  Span<Offsets> taps, last_taps;  // in the schedule's table, for a whole chunk and for the last one
 };
 
 // The positions that a phase has in a tile, as offsets into the source and the target.
@@ -34,10 +30,11 @@ struct ThreadScratch {
 class Schedule {
  public:
   // `for_weights` schedules the weights' gradient, which reads the gather's target.
-  Schedule(const ConvProblem& problem, const Gather& gather, const Microkernels& microkernels,
+  Schedule(const ConvProblem& problem, const FoldedGather& gather, const Microkernels& microkernels,
            bool for_weights, const Pool& pool);
+  Schedule(const Schedule&) = delete;
 
-  const Gather& gather;
+  const FoldedGather& gather;
   const Microkernels& microkernels;
   const bool for_weights;
   const Costed costed;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "cpu/conv/strided.h"
 
@@ -91,7 +92,7 @@ int64_t Reach::slots(int64_t positions) const {
   return is_dense(positions) ? dense_slots(positions) : positions * offsets_.size();
 }
 
-Window::Window(const Gather& gather, const Microkernels& microkernels, Role role, Form form)
+Window::Window(const FoldedGather& gather, const Microkernels& microkernels, Role role, Form form)
     : microkernels_(&microkernels) {
   const bool is_target = role == gather.target.role;
   has_whole_vectors_ = form == Form::kThin && !is_target;
@@ -111,11 +112,19 @@ Window::Window(const Gather& gather, const Microkernels& microkernels, Role role
     strides_[axis] = side_.strides[axis];
     steps_[axis] = std::min(reaches_[axis].step(), array_size_[axis]) * strides_[axis];
   }
+  if (is_target && gather.is_folded()) {
+    fold_ = gather.fold;
+    array_size_[kLast] = fold_.length;
+    std::vector<int64_t> phases(fold_.phases);
+    std::iota(phases.begin(), phases.end(), 0);
+    reaches_[kLast] = {fold_.phases, std::move(phases), true};
+  }
 }
 
 // Whole vectors, or less than one. An odd number of cache lines spreads the pixels over all sets of
 // the cache.
 int64_t Window::pitch(int64_t channels) const {
+  if (fold_.phases > 1) return channels / fold_.phases;
   if (channels < microkernels_->lanes && !has_whole_vectors_) return channels;
   const int64_t line = kLineBytes / microkernels_->bytes;
   return channels < 4 * line ? round_up(channels, microkernels_->lanes)
@@ -171,7 +180,7 @@ void Window::walk(const Tile& tile, int64_t in_window, int64_t in_array, const I
 
   const std::vector<int64_t>& offsets = reaches_[kAxis].offsets();
   const int64_t step = reaches_[kAxis].step(), positions = tile.size[kAxis];
-  const int64_t first = tile.first[kAxis] * step;
+  const int64_t first = tile.first[kAxis] * step - (kAxis == kLast ? fold_.skipped : 0);
   if (dense_[kAxis]) {
     const int64_t span = offsets.back() - offsets.front() + 1;
     return run(0, first + offsets.front(), (positions - 1) * step + span);
@@ -189,6 +198,7 @@ void Window::clear(void* window) const { std::memset(window, 0, bytes_); }
 template <class Inside, class Outside>
 void Window::walk_planes(const Tile& tile, Channels channels, const Inside& inside,
                          const Outside& outside) const {
+  channels.count /= fold_.phases;
   const int64_t together = side_.channel_stride == 1 ? channels.count : kPlanes;
   for (int64_t done = 0; done < channels.count; done += together) {
     const int64_t count = std::min(together, channels.count - done);

@@ -74,7 +74,7 @@ class Reach {
 class Window {
  public:
   // `role` is that of the gather's source or target.
-  Window(const Gather& gather, const Microkernels& microkernels, Role role, Form form);
+  Window(const FoldedGather& gather, const Microkernels& microkernels, Role role, Form form);
 
   // For tiles of this size. A double, since a trial size may be huge.
   double bytes(const Box& size, int64_t channels) const;
@@ -107,7 +107,8 @@ class Window {
 
   const Microkernels* microkernels_;
   GatherSide side_;
-  bool has_whole_vectors_;  // in every pixel, however few its channels
+  FoldedGather::Fold fold_;  // of a target
+  bool has_whole_vectors_;   // in every pixel, however few its channels
   Box array_size_;
   std::array<Reach, kConvAxes> reaches_;
   Box size_{}, strides_{}, steps_{};
