@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 import pytest
+import routes
 
 from .checks import check, operands, program
 from .layers import FIRST, Layer

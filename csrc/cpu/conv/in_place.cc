@@ -28,6 +28,8 @@ std::optional<Edges> edges_of(const Gather& gather, const Panels& panels) {
   const int64_t most_regions = std::clamp<double>(
       std::min(positions / kPositionsPerRegion, kMaxTableTerms / table), 1, kMaxRegions);
   for (const GatherAxis& axis : gather.axes) {
+    // The offset of a step past the whole source could overflow.
+    if (axis.positions() > 1 && axis.source_step > axis.source_size) return std::nullopt;
     double terms = 0, kept = 0;
     size_t most = 1;
     for (int64_t i = 0; i < axis.phases(); ++i) {

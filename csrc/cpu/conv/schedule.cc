@@ -190,9 +190,11 @@ void Schedule::tabulate() {
   const Offsets step{panels.term_channels(), panels.term_channels() * panels.channel_stride()};
   const int64_t terms_of_tap = divide_up(depth, step.source) +
                                (last_depth == depth ? 0 : divide_up(last_depth, step.source));
+  // As rows, they are read past their end. A tap of another region could lead out of the source.
+  const int64_t spare = for_weights ? kMaxRows : 0;
   int64_t terms = 0;
-  for (const Partial& phase : partials) terms += phase.taps.size() * terms_of_tap;
-  taps_.resize(terms + kMaxRows);
+  for (const Partial& phase : partials) terms += phase.taps.size() * terms_of_tap + 2 * spare;
+  taps_.resize(terms);
 
   Offsets* next = taps_.data();
   const auto list_channels = [&](const Partial& phase, int64_t channels) {
@@ -204,7 +206,9 @@ void Schedule::tabulate() {
         term = {term.source + step.source, term.other + step.other};
       }
     }
-    return Span<Offsets>{begin, next};
+    const Span<Offsets> list{begin, next};
+    next = std::fill_n(next, spare, *begin);
+    return list;
   };
   for (const Partial& phase : partials) {
     PhaseTable& table = phases_.emplace_back(phase.table);
@@ -227,7 +231,7 @@ void Schedule::plan_fetches() {
     return round_up(kAheadBytes, window.steps().back() * microkernels.bytes);
   };
   if (in_place.target && costed.form != Form::kThin) result_ahead_ = some_positions(target);
-  if (in_place.source && gather.groups > 1) {
+  if (in_place.source && gather.groups > 1 && !taps_.empty()) {
     const auto is_before = [](Offsets a, Offsets b) { return a.source < b.source; };
     const int64_t farthest = std::max_element(taps_.begin(), taps_.end(), is_before)->source;
     source_ahead_ = farthest * microkernels.bytes + some_positions(source);
