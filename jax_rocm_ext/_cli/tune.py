@@ -116,10 +116,13 @@ def run(options: argparse.Namespace) -> int:
         for kind, timing in timings.items():
             speed = timing.seconds["xla"] / timing.seconds["kernel"]
             is_clear = max(speed, 1 / speed) > _CLEAR_GAIN
-            content.record(device, {f"{job.shape_class} {kind}": timing if is_clear else None})
+            content.record(device, f"{job.shape_class} {kind}", timing if is_clear else None)
             route = timing.winner if is_clear else "the default"
             console.say(f"{job.shape_class:26}{kind:24}{speed:14.2f}  {route}")
-            content.pins_of(device).pop(job.shape_class, None)  # it would hide the timing
+        if timings and not options.dtype:
+            content.pins_of(device).pop(job.shape_class, None)  # it would hide them
+        elif timings and job.shape_class in content.pins_of(device):
+            console.say(f"{job.shape_class} stays pinned; to follow this, tune without --dtype")
 
     if not options.dry_run:
         tuning.write(tuning.path(), content)

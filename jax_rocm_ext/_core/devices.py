@@ -10,6 +10,7 @@ import jax
 from jax import Device
 
 from jax_rocm_ext._core import backends, hip_runtime
+from jax_rocm_ext._core.compat import program
 
 _KERNEL_MODULES = {"rocm": "amdgpu", "cuda": "nvidia"}
 
@@ -22,9 +23,10 @@ def platform_of(device: Device) -> str:
 
 
 def first_of(platform: str) -> Device | None:
-    """JAX's default device, if it is one of the platform's."""
-    local, chosen = backends.local_devices(platform), jax.config.values["jax_default_device"]
-    return chosen if chosen in local else next(iter(local), None)
+    """The platform's first that the program being lowered has, or else JAX's default."""
+    local = backends.local_devices(platform)
+    preferred = (*program.devices(), jax.config.values["jax_default_device"], *local)
+    return next((device for device in preferred if device in local), None)
 
 
 def model_of(device: Device) -> str:

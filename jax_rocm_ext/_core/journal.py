@@ -11,6 +11,7 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from jax import Device
 from jax.interpreters import mlir
 from jax.interpreters.mlir import ir
 
@@ -31,6 +32,7 @@ class Verdict:
     call: Any = None  # as the table of routes saw it
     contest: "Contest | None" = None  # if speed alone decides, and the call is worth timing
     timing: "Timing | None" = None  # that has decided it
+    device: Device | None = None  # that a contest is for
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any, Generic, Literal, TypeVar, get_args
 
 from jax.interpreters import mlir
 
-from jax_rocm_ext._core import autotune, backends, journal, switch, tuning
+from jax_rocm_ext._core import autotune, backends, devices, journal, switch, tuning
 from jax_rocm_ext._core.autotune import Contest
 
 Implementation = Literal["native", "xla"]
@@ -92,24 +92,50 @@ def choose(
     match everything.
     """
     route, reason = _first_match(routes, call, platform, implementation)
-    timing, entered = None, None
+    verdict = journal.Verdict(route.name, reason, route.is_native, call)
     if implementation is None and route.is_measured and backends.load(platform).module:
-        entered = contest if contest.matters else None
-        own = class_of(routes, call)
-        side, why = _pinned(own, platform)
-        if entered and not side:
-            timing = autotune.timing_of(entered, platform)
-            side, why = (None, "") if timing else _measured(own, entered, platform)
-        if timing:
-            route = next(each for each in contest.candidates if each.name == timing.winner)
-            reason = _why_it_won(timing)
-        elif side and route.classes and (side == "native") != route.is_native:
-            others = [x for x in routes if not x.classes or x.is_native == (side == "native")]
-            route, reason = _first_match(others, call, platform, None)[0], why
-        elif entered and not side and journal.is_dry() and autotune.will_time(entered, platform):
-            reason += "; the first compile will time it"
-    journal.note(journal.Verdict(route.name, reason, route.is_native, call, entered, timing))
+        if contest.matters:
+            verdict = dataclasses.replace(
+                verdict, contest=contest, device=devices.first_of(platform)
+            )
+        route, reason, timing = _by_speed(routes, route, verdict, platform)
+        verdict = dataclasses.replace(
+            verdict, route=route.name, reason=reason, is_kernel=route.is_native, timing=timing
+        )
+    journal.note(verdict)
     return route
+
+
+def _by_speed(
+    routes: Sequence[Route[Call]], default: Route[Call], verdict: journal.Verdict, platform: str
+) -> tuple[Route[Call], str, tuning.Timing | None]:
+    contest, device, own = verdict.contest, verdict.device, class_of(routes, verdict.call)
+
+    def on_side(is_native: bool, name: str) -> tuple[Route[Call], str, None]:
+        if is_native == default.is_native:
+            return default, verdict.reason, None
+        rows = [x for x in routes if not x.classes or x.is_native == is_native]
+        reason = f"tune found {'the kernel' if is_native else 'XLA'} faster for {name}"
+        return _first_match(rows, verdict.call, platform, None)[0], reason, None
+
+    for name in filter(None, (own.name, own.split_from) if own else ()):
+        if side := tuning.pin(platform, name):
+            if default.classes or (side == "native") == default.is_native:
+                return on_side(side == "native", name)
+            break
+    if contest is None:
+        return default, verdict.reason, None
+    if timing := autotune.timing_of(contest, platform, device):
+        winner = next(each for each in contest.candidates if each.name == timing.winner)
+        return winner, _why_it_won(timing), timing
+
+    route, reason = default, verdict.reason
+    name = f"{own.name} {contest.kind}" if own and default.classes else ""
+    if of_class := tuning.measured(platform, device, name):
+        route, reason, _ = on_side(of_class.winner == "kernel", name)
+    if journal.is_dry() and autotune.will_time(contest, platform, device):
+        reason += "; the first compile will time it"
+    return route, reason, None
 
 
 def class_of(routes: Sequence[Route[Call]], call: Call) -> ShapeClass[Call] | None:
@@ -139,26 +165,6 @@ def _first_match(
         is_forced = implementation == "xla" and route is routes[-1]
         return route, "implementation='xla' was passed" if is_forced else detour or route.reason
     raise LookupError(f"no route matches {call}")
-
-
-def _pinned(own: ShapeClass[Any] | None, platform: str) -> tuple[tuning.Side | None, str]:
-    for name in filter(None, (own.name, own.split_from) if own else ()):
-        if side := tuning.pin(platform, name):
-            return side, _found_faster(side, name)
-    return None, ""
-
-
-def _measured(
-    own: ShapeClass[Any] | None, contest: Contest, platform: str
-) -> tuple[tuning.Side | None, str]:
-    if own and (timing := tuning.measured(platform, name := f"{own.name} {contest.kind}")):
-        side: tuning.Side = "native" if timing.winner == "kernel" else "xla"
-        return side, _found_faster(side, name)
-    return None, ""
-
-
-def _found_faster(side: tuning.Side, name: str) -> str:
-    return f"tune found {'the kernel' if side == 'native' else 'XLA'} faster for {name}"
 
 
 def _why_it_won(timing: tuning.Timing) -> str:

@@ -66,13 +66,13 @@ class Tuning:
         models = self.measured.get(devices.platform_of(device), {})
         return models.get(devices.model_of(device), {}).get(jax.__version__, {})
 
-    def record(self, device: Device, timings: Mapping[str, Timing | None]) -> None:
-        """Replaces these entries, and deletes those that are None."""
+    def record(self, device: Device, name: str, timing: Timing | None) -> None:
+        """Replaces an entry, or with None deletes it."""
         models = self.measured.setdefault(devices.platform_of(device), {})
         own = models.setdefault(devices.model_of(device), {}).setdefault(jax.__version__, {})
-        for name, timing in timings.items():
-            own.pop(name, None)
-            own.update({name: timing.stored()} if timing else {})
+        own.pop(name, None)
+        if timing:
+            own[name] = timing.stored()
 
 
 def learn_classes_from(names: Callable[[], Sequence[str]]) -> Callable[[], Sequence[str]]:
@@ -165,12 +165,12 @@ def pin(platform: str, shape_class: str) -> Side | None:
     return tuning.pins_of(device).get(shape_class)
 
 
-def measured(platform: str, name: str) -> Timing | None:
+def measured(platform: str, device: Device | None, name: str) -> Timing | None:
     """For a device that is absent, what all devices of its platform agree on."""
     tuning = _read_once(path())
     if not (models := tuning.measured.get(platform)):
         return None
-    if device := devices.first_of(platform):
+    if device:
         tables = [tuning.measured_on(device)]
     else:
         tables = [versions.get(jax.__version__, {}) for versions in models.values()]

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import tqdm
 
-from jax_rocm_ext._core import autotune, devices, stored, tuning
+from jax_rocm_ext._core import autotune, stored, tuning
 from jax_rocm_ext._core.compat import cluster
 from jax_rocm_ext._transforms.explain.api import Survey, survey_of
 from jax_rocm_ext._transforms.explain.table import Explanation
@@ -44,19 +44,17 @@ def tune(
             "one process with file=..., and name that file in JRX_TUNING_FILE for the job"
         )
     path = None if file is None else Path(file).expanduser()
-    if path:  # so that no timing is spent on a file that cannot be used
+    if path:
         stored.make_folder_of(path, "pass another file")
-        tuning.read(path)
+    content = tuning.read(path) if path else tuning.Tuning()
 
     before = survey_of(fun, args, kwargs, None)
-    device = devices.first_of(before.platform)
-    assert device is not None
     verdicts = (verdict for entry in before.entries for verdict in entry.verdicts)
-    contests = {each.contest.name: each.contest for each in verdicts if each.contest}
-    bar = tqdm.tqdm(contests.items(), "tune", leave=False, disable=None)
-    timings = {name: found for name, each in bar if (found := autotune.measure(each, device))}
+    calls = {x.contest.name: (x.contest, x.device) for x in verdicts if x.contest and x.device}
+    for contest, device in tqdm.tqdm(calls.values(), "tune", leave=False, disable=None):
+        if timing := autotune.measure(contest, device):
+            content.record(device, contest.name, timing)
     if path:
-        (content := tuning.read(path)).record(device, timings)
         tuning.write(path, content)
 
     after = survey_of(fun, args, kwargs, None)

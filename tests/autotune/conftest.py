@@ -42,13 +42,13 @@ def race(monkeypatch):
             self.entrants = []  # of each trial
 
         def run(self, name, real, calls):
-            real(calls)
+            real(1)
             self.now += calls * (1e-3 if name == self.winner else 2e-3)
 
-        def sample(self, runs, max_calls):
+        def sample(self, runs):
             self.entrants.append(list(runs))
             timed = {x: lambda calls, x=x: self.run(x, runs[x], calls) for x in runs}
-            return sample(timed, max_calls, clock=lambda: self.now)
+            return sample(timed, clock=lambda: self.now)
 
     sample, race = timing.sample, Race()
     monkeypatch.setattr(timing, "sample", race.sample)

@@ -30,7 +30,7 @@ pytestmark = [
     pytest.mark.usefixtures("no_least_convolution", "no_least_solve"),
 ]
 
-LAYER = Layer((6, 5), (4, 3), (2, 2), inputs=5, outputs=3, batch=4)
+LAYER = Layer((6, 5), (4, 3), (2, 2), inputs=5, outputs=3, batch=14)
 A = np.random.default_rng(0).standard_normal((9, 5, 5)) + 6 * np.eye(5)
 B = np.random.default_rng(1).standard_normal((9, 5, 2))
 
@@ -169,6 +169,35 @@ def test_no_candidate_can_abort_miopen_or_pass_its_indices():
     assert not any(contests(LAYER, "float64") + contests(LAYER.but(batch=1 << 24), "float32"))
 
 
+@pytest.mark.parametrize(
+    "layer",
+    [
+        Layer((16, 16), (5, 5), (2, 2), 1024, 512, batch=64),
+        Layer((2, 2), (5, 5), (2, 2), 2048, 2048, batch=999),
+        Layer((500, 511, 257), (3, 3, 3), (2, 2, 2), 8, 1, batch=1, layout=FIRST),
+    ],
+)
+def test_every_candidate_takes_the_part_that_a_gpu_times(layer):
+    types = [jax.ShapeDtypeStruct(shape, "bfloat16") for shape in layer.shapes]
+    with platforms.assumed("rocm"):
+        survey = survey_of(functools.partial(result_and_gradients, layer), types, {}, "rocm")
+        for whole in (entry.verdicts[0].contest for entry in survey.entries[:3]):
+            part = trial.part_of(whole, "rocm")
+            assert part.work < whole.work
+            arrays = jax.eval_shape(part.operands)
+            forms = (functools.partial(part.compute, each) for each in whole.candidates)
+            shapes = {jax.eval_shape(form, *arrays)[0].shape for form in forms}
+            assert shapes == {part.shape_of(part.call.result)}
+
+
+def test_a_trial_runs_on_the_program_s_own_device(monkeypatch):
+    used, run_trial, last = [], trial.run, jax.local_devices()[-1]
+    monkeypatch.setattr(trial, "run", lambda *args: used.append(args[2]) or run_trial(*args))
+    run(column_sums, jax.device_put(TERMS, last))
+    jrx.tune(jrx.det, jax.device_put(A, last))
+    assert used == [last, last]
+
+
 def _break(monkeypatch, name, form):
     broken = [
         dataclasses.replace(each, form=form) if each.name == name else each
@@ -212,8 +241,11 @@ def test_stock_is_dropped_if_the_others_agree_against_it(race, monkeypatch):
     assert race.entrants == [["slices", "kernel"]]
 
 
-def test_a_full_device_keeps_the_default_and_saves_nothing(race, monkeypatch, tmp_path):
-    _break(monkeypatch, "stock", _raises("RESOURCE_EXHAUSTED: Out of memory"))
+@pytest.mark.parametrize(
+    ("name", "error"), [("stock", "CUBLAS_STATUS_ALLOC_FAILED"), ("kernel", "RESOURCE_EXHAUSTED")]
+)
+def test_a_full_device_keeps_the_default_and_saves_nothing(name, error, monkeypatch, tmp_path):
+    _break(monkeypatch, name, _raises(error))
     with pytest.warns(jrx.TuningWarning, match="the default route holds"):
         assert not row_of_sum().seconds
     assert not row_of_sum().seconds

@@ -18,6 +18,8 @@ from .programs import TERMS, column_sums, row_of_sum
 
 pytestmark = [pytest.mark.no_kernel, pytest.mark.unoptimised]
 
+NAME = "sum of float32[32768, 3] over [0] in float32"
+
 
 @pytest.fixture(autouse=True)
 def _stock_wins(race):
@@ -52,11 +54,17 @@ def test_a_damaged_result_is_timed_again(damage, race, restart, tmp_path):
     row_of_sum()
     (file,) = tmp_path.rglob("*.json")
     content = json.loads(file.read_text())
-    file.write_text(json.dumps(content | {damage: "other"}) if damage in content else damage)
+    file.write_text(json.dumps(content | {damage: 7}) if damage in content else damage)
     restart()
     assert row_of_sum().seconds
     assert len(race.entrants) == 2
     assert json.loads(file.read_text()) == content
+
+
+def test_the_runner_up_serves_if_the_winner_is_no_candidate(race):
+    saved = Timing("other", {"stock": 3, "other": 1, "kernel": 2})
+    cache.write(jax.devices()[0], NAME, saved)
+    assert (row_of_sum().route, race.entrants) == ("kernel", [])
 
 
 def test_a_folder_that_cannot_be_written_is_no_error(race, monkeypatch):
@@ -71,7 +79,7 @@ def test_writers_never_show_a_reader_half_a_result():
     def write_and_read(index):
         own = Timing(str(index), dict.fromkeys(map(str, range(index, 400)), 1.0))
         cache.write(device, "call", own)
-        found = cache.read(routes.platform(), "call")
+        found = cache.read(routes.platform(), device, "call")
         return len(found.seconds) + int(found.winner)
 
     with ThreadPoolExecutor(8) as pool:
@@ -134,13 +142,12 @@ def test_small_calls_forced_routes_exports_and_explain_time_nothing(race, monkey
 
 def test_an_absent_device_follows_what_all_of_its_platform_agree_on(race):
     absent = next(name for name in ("rocm", "cuda") if name != routes.platform())
-    name = "sum of float32[32768, 3] over [0] in float32"
 
     def route_after(machine, winner):
         folder = cache.root() / absent / cache._versions() / machine
         folder.mkdir(parents=True)
         cache._FORMAT.write(
-            folder / cache._file(name), {"call": name, **Timing(winner, {}).stored()}
+            folder / cache._file(NAME), {"call": NAME, **Timing(winner, {}).stored()}
         )
         return jrx.explain(column_sums, TERMS, platform=absent)[0].route
 
@@ -151,12 +158,18 @@ def test_an_absent_device_follows_what_all_of_its_platform_agree_on(race):
 
 def test_a_pin_wins_over_a_timing_and_that_over_a_measured_class(race, monkeypatch):
     content = tuning.Tuning()
-    content.record(jax.devices()[0], {"sum/narrow-columns float32": Timing("kernel", {})})
+    content.record(jax.devices()[0], "sum/narrow-columns float32", Timing("kernel", {}))
     tuning.write(tuning.path(), content)
     assert row_of_sum().route == "stock"
     routes.pin({"sum/narrow-columns": "native"})
     assert row_of_sum().route == "kernel"
     assert len(race.entrants) == 1
+
+
+def test_a_pin_that_a_route_does_not_heed_bars_no_timing(race):
+    routes.pin({"solve/n33-up": "native"})
+    jax.jit(lambda a: jrx.cholesky(a)).lower(jax.ShapeDtypeStruct((257, 257), "float32"))
+    assert len(race.entrants) == (not routes.backend().is_gpu)
 
 
 def test_tune_times_ahead_and_its_file_serves_another_machine(race, restart, tmp_path, monkeypatch):

@@ -17,7 +17,7 @@ def _real_budget(_autotuning, monkeypatch):
     monkeypatch.setattr(timing, "_BUDGET", BUDGET)
 
 
-def timed(max_calls=8, **milliseconds):
+def timed(**milliseconds):
     """Each candidate's turns take its times in a cycle. Gives the winner, time and turns."""
     now, turns = [0.0], []
 
@@ -29,7 +29,7 @@ def timed(max_calls=8, **milliseconds):
         return run
 
     runs = {name: runner(name, itertools.cycle(times)) for name, times in milliseconds.items()}
-    return timing.winner(timing.sample(runs, max_calls, lambda: now[0])), now[0], turns
+    return timing.winner(timing.sample(runs, lambda: now[0])), now[0], turns
 
 
 @pytest.mark.parametrize(
@@ -56,10 +56,10 @@ def test_a_challenger_wins_by_five_percent_beyond_the_noise(times, winner):
 
 @pytest.mark.parametrize("milliseconds", [0, 0.001, 0.3, 7, 33, 49])
 def test_the_budget_holds_and_all_take_turns(milliseconds):
-    _, seconds, turns = timed(**dict.fromkeys("abcd", (milliseconds,)), max_calls=3)
+    _, seconds, turns = timed(**dict.fromkeys("abcd", (milliseconds,)))
     assert seconds <= BUDGET
     assert "".join(name for name, _ in turns) == "abcd" * (len(turns) // 4)
-    assert max(calls for _, calls in turns) == (3 if milliseconds < 1 else 1)
+    assert turns[-1][1] == {0: 128, 0.001: 128, 0.3: 7}.get(milliseconds, 1)
 
 
 def test_a_slow_candidate_runs_once_and_leaves_the_others_their_turns():

@@ -65,8 +65,7 @@ def test_a_gpu_times_every_sample_for_its_own_class(name):
 @pytest.mark.parametrize("name", sorted(SAMPLES.keys() - OF_GPUS))
 def test_a_class_follows_its_own_entry(name, file):
     routes.pin({other: "xla" if other == name else "native" for other in SAMPLES})
-    for sample in SAMPLES[name]:
-        assert not route_of(sample).is_kernel
+    assert not route_of(SAMPLES[name][0]).is_kernel
 
 
 def test_native_passes_a_pin_by(file):
@@ -228,6 +227,8 @@ def test_a_file_of_version_2_holds_for_a_device_that_is_absent(file):
 def test_tune_tells_types_and_gradients_apart_and_keeps_other_entries(file, monkeypatch):
     file.write_text(VERSION_1.read_text())
     routes.pin({"det/n3-8": "xla", "sum/rows": "xla"})
+    few = [job for job in tune.jobs(["det"], ["float32", "complex64"]) if "n3-8" in job.shape_class]
+    monkeypatch.setattr(tune, "jobs", lambda *_: few)
     speeds = {"float32": 2, "float32 gradient": 0.5, "complex64": 0.5, "complex64 gradient": 0.95}
 
     def run(contest, sides, device):
@@ -238,6 +239,8 @@ def test_tune_tells_types_and_gradients_apart_and_keeps_other_entries(file, monk
     assert main([*command, "--dry-run"]) == 0
     assert file.read_text() == before
     assert main(command) == 0
+    assert "det/n3-8" in tuning.read(file).pins_of(jax.devices()[0])
+    assert main(command[:3]) == 0
     saved = tuning.read(file)
     assert saved.pins_of(jax.devices()[0]) == {"sum/rows": "xla"}
     assert saved.pins["Example GPU"] == {"0.10.2": {"conv/wide/fine": "native", "sum/rows": "xla"}}

@@ -37,11 +37,11 @@ def folder_of(device: Device) -> Path:
     return root() / platform / _versions() / f"{name}-{_digest(f'{model} {driver} {build}')}"
 
 
-def read(platform: str, name: str) -> Timing | None:
+def read(platform: str, device: Device | None, name: str) -> Timing | None:
     """For a device that is absent, what all devices of its platform agree on."""
     if not os.path.isdir(root() / platform):
         return None
-    if device := devices.first_of(platform):
+    if device:
         return _read(folder_of(device) / _file(name), name)
     files = sorted((root() / platform / _versions()).glob(f"*/{_file(name)}"))
     return tuning.unanimous([_read(file, name) for file in files])

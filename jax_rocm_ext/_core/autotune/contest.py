@@ -93,9 +93,9 @@ def shrink(shape: Shape, share: float) -> Shape:
 
 
 def small_integers(shape: Shape, dtype: np.dtype, seed: int = 0) -> Array:
-    """From -2 to 2, so that their sums and products are exact in any order and precision."""
+    """From -3 to 3 with a mean of zero, so that their sums are exact in any order and precision."""
     bits = jax.random.bits(jax.random.key(seed, impl="rbg"), shape, np.uint8)
-    values = (bits % 5).astype(np.int8) - 2
+    values = (bits & 3).astype(np.int8) - (bits >> 6).astype(np.int8)
     if dtype.kind == "c":
         return values.astype(dtype) + 1j * small_integers(shape, np.dtype("i1"), ~seed)
     return values.astype(dtype)

@@ -12,14 +12,12 @@ Samples = Mapping[str, Sequence[float]]  # seconds a call, by candidate
 _BUDGET = 0.2  # seconds, for all candidates together
 _MAX_TURNS = 15
 # Short calls are timed in bursts of this many seconds, which hides the wait for the device.
-_BURST = 0.002
+_BURST, _MAX_CALLS = 0.002, 128
 # A challenger must be so many times as fast, and more where too few samples show the noise.
 MARGIN, _MARGIN_IF_FEW, _FEW = 1.05, 1.25, 3
 
 
-def sample(
-    runs: Mapping[str, Run], max_calls: int, clock: Callable[[], float] = time.perf_counter
-) -> Samples:
+def sample(runs: Mapping[str, Run], clock: Callable[[], float] = time.perf_counter) -> Samples:
     """Each candidate has been warmed up. It gets one turn, and more while its budget lasts."""
     samples: dict[str, list[float]] = {name: [] for name in runs}
     left = dict.fromkeys(runs, _BUDGET / len(runs))
@@ -32,7 +30,7 @@ def sample(
             seconds = max(clock() - began, 1e-9) / calls[name]
             samples[name].append(seconds)
             left[name] -= seconds * calls[name]
-            calls[name] = min(math.ceil(_BURST / seconds), max_calls)
+            calls[name] = min(math.ceil(_BURST / seconds), _MAX_CALLS)
         waiting = [name for name in waiting if left[name] > min(samples[name]) * calls[name]]
     return samples
 

@@ -32,7 +32,6 @@ class Limits(NamedTuple):
 
 # A GPU's part is as large as the largest last cache. A CPU's takes 40 ms at its slowest.
 GPU_LIMITS, CPU_LIMITS = Limits(1 << 34, 1 << 28), Limits(1 << 31, 1 << 25)
-_MAX_CALLS_IN_FLIGHT = 8
 # Of the largest result, by the bits of its type. A 32-bit product may be one of TF32.
 _TOLERANCES = {16: 2e-2, 32: 2e-3, 64: 1e-9}
 
@@ -52,32 +51,30 @@ def part_of(contest: Contest, platform: str) -> Contest | None:
 def run(
     contest: Contest, candidates: Sequence["Route[Any]"], device: Device
 ) -> tuple[Timing | None, Faults]:
-    """No timing comes of a call that is too large, of a full device, or if all candidates fail."""
+    """No timing comes of a call that is too large, of a full device, or if the first one fails."""
     if (part := part_of(contest, device.platform)) is None:
         return None, {}
     settings = _settings(device)
 
     def in_thread() -> tuple[timing.Samples, Faults]:
         with contextlib.ExitStack() as stack:
-            for setting in settings:
-                stack.enter_context(setting())
-            return _sample(part, candidates, device)
+            for setting, value in settings:
+                stack.enter_context(setting(value))
+            return _sample(part, candidates)
 
     try:
         # A new thread has none of the meshes and traces of the program that is being lowered.
         with ThreadPoolExecutor(1) as pool:
             samples, faults = pool.submit(in_thread).result()
     except Exception as error:
-        return None, {"": f"nothing could be run, so the default route holds ({_brief(error)})"}
-    if not samples:
-        return None, faults
+        return None, {"": f"XLA could not run it, so the default route holds ({_brief(error)})"}
     seconds = {name: statistics.median(each) for name, each in samples.items()}
     return Timing(timing.winner(samples), seconds, part.work / contest.work), faults
 
 
-def _settings(device: Device) -> list[Callable[[], Any]]:
+def _settings(device: Device) -> list[tuple[Callable[[Any], Any], Any]]:
     """The program's own arithmetic, without the checks that it may have set for all threads."""
-    values: list[tuple[Callable[[Any], Any], Any]] = [
+    return [
         (jax.default_device, device),
         (jax.enable_x64, jax.config.values["jax_enable_x64"]),
         (jax.default_matmul_precision, jax.config.values["jax_default_matmul_precision"]),
@@ -88,12 +85,9 @@ def _settings(device: Device) -> list[Callable[[], Any]]:
         (jax.numpy_dtype_promotion, "standard"),
         *((check, False) for check in (jax.disable_jit, jax.debug_nans, jax.debug_infs)),
     ]
-    return [functools.partial(*pair) for pair in values]
 
 
-def _sample(
-    part: Contest, candidates: Sequence["Route[Any]"], device: Device
-) -> tuple[timing.Samples, Faults]:
+def _sample(part: Contest, candidates: Sequence["Route[Any]"]) -> tuple[timing.Samples, Faults]:
     operands = jax.jit(part.operands)()
     calls: dict[str, Callable[[], Any]] = {}
     camps: list[tuple[Any, list[str]]] = []  # each distinct result, with those who gave it
@@ -106,7 +100,8 @@ def _sample(
             )
             results = jax.block_until_ready(compiled(*operands))
         except Exception as error:
-            if "RESOURCE_EXHAUSTED" in str(error):  # which says nothing of the candidate
+            # A full device says nothing of a candidate, and its libraries each have their own word.
+            if candidate is candidates[0] or "RESOURCE_EXHAUSTED" in str(error):
                 raise
             faults[name] = f"the candidate {name!r} failed and is dropped ({_brief(error)})"
             continue
@@ -116,8 +111,6 @@ def _sample(
         else:
             camps.append((results, [name]))
         del results
-    if not camps:
-        return {}, faults
 
     majority = max((names for _, names in camps), key=len)  # of equals, the first
     camps.clear()
@@ -126,14 +119,14 @@ def _sample(
             f"the candidate {name!r} disagrees with {majority[0]!r} and is dropped; "
             "run python -m jax_rocm_ext selftest"
         )
-    limits = CPU_LIMITS if device.platform == "cpu" else GPU_LIMITS
-    in_flight = min(max(limits.nbytes // part.nbytes, 1), _MAX_CALLS_IN_FLIGHT)
-    runs = {name: functools.partial(_repeat, calls[name]) for name in majority}
-    return timing.sample(runs, in_flight), faults
+    return timing.sample({x: functools.partial(_repeat, calls[x]) for x in majority}), faults
 
 
 def _repeat(call: Callable[[], Any], times: int) -> None:
-    jax.block_until_ready([call() for _ in range(times)])
+    """Only the last results are kept, so the device can use the others' memory again."""
+    for _ in range(times - 1):
+        call()
+    jax.block_until_ready(call())
 
 
 def _agree(results: Sequence[Array], others: Sequence[Array]) -> bool:
@@ -147,7 +140,8 @@ def _is_close(x: Array, y: Array) -> Array:
         return (x == y).all()
     tolerance = _TOLERANCES[jnp.finfo(x.dtype).bits]
     x, y = (each.astype(jnp.promote_types(each.dtype, np.float32)) for each in (x, y))
-    return (abs(x - y) <= tolerance * jnp.maximum(abs(y).max(), 1)).all()
+    largest = abs(y).max(initial=1, where=jnp.isfinite(y))
+    return ((x == y) | (abs(x - y) <= tolerance * largest)).all()
 
 
 def _brief(error: Exception) -> str:

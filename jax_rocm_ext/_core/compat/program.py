@@ -9,7 +9,7 @@ import dataclasses
 import inspect
 import math
 import weakref
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,6 +89,11 @@ def is_in_control_flow() -> bool:
 def compiler_options() -> dict[str, Any]:
     """Those that the program's `jit` was given."""
     return dict(next(_on_stack("lower_sharding_computation", "compiler_options_kvs"), None) or ())
+
+
+def devices() -> Sequence[Any]:
+    """Those that the program is lowered for, if it is for any."""
+    return next(_on_stack("lower_sharding_computation", "device_assignment"), None) or ()
 
 
 def bodies_of(eqn: Any) -> Iterator[Any]:

@@ -24,7 +24,7 @@ from jax_rocm_ext._ops.conv.geometry import Role, Shape, arrange, operand_roles
 MAX_OVERLAP = 16
 # Overlapping patches take at most this share of the fine array at a time. Their partial sums take
 # less again, so that with the result itself all stays within twice its size.
-_CHUNK = 1 / 3
+_CHUNK = 0.25
 
 
 def overlaps(call: Call) -> Shape:
@@ -46,15 +46,19 @@ def convolve(call: Call, first: Array, second: Array) -> list[Array]:
 
 
 def _chunks(call: Call) -> tuple[int, int]:
-    """The axis of the coarse array that is cut, and the length of a chunk along it."""
+    """The axis of the coarse array that is cut, and how much of it fits a chunk.
+
+    The batch is the last resort, as it may be sharded.
+    """
     sizes = (call.sizes("coarse")[0], *call.space("coarse"))
     if max(overlaps(call)) == 1:
         return 0, sizes[0]
-    axis = max(range(call.pieces > 1, len(sizes)), key=sizes.__getitem__)
     patches = math.prod((*call.space("coarse"), *call.space("weights")))
-    return axis, min(
-        int(sizes[axis] * _CHUNK * math.prod(call.space("fine")) / patches), sizes[axis]
-    )
+    share = min(_CHUNK * math.prod(call.space("fine")) / patches, 1)
+    axis = max(range(1, len(sizes)), key=sizes.__getitem__)
+    if sizes[axis] * share < 1 and call.pieces == 1:
+        axis = 0
+    return axis, int(sizes[axis] * share)
 
 
 def _convolve(call: Call, first: Array, second: Array) -> Array:
@@ -62,11 +66,16 @@ def _convolve(call: Call, first: Array, second: Array) -> Array:
     given = dict(zip(operand_roles(call.result), (first, second), strict=True))
     arrays = {role: _as_used(call, role, array) for role, array in given.items()}
     axis, length = _chunks(call)
+    length = max(length, 1)  # in a part that is timed
+    # On an AMD GPU a product of float32 may by default round more than the convolution does.
+    precision = (
+        "highest" if call.platform == "rocm" and first.dtype == "float32" else call.precision
+    )
     stride, overlap = (1, *g.strides)[axis], (1, *overlaps(call))[axis]
     positions, taps = tuple(range(rank + 1)), tuple(range(1, rank + 2))
 
     def dot(x: Array, y: Array, summed: tuple[Shape, Shape]) -> Array:
-        return lax.dot_general(x, y, (summed, ((), ())), call.precision, total)
+        return lax.dot_general(x, y, (summed, ((), ())), precision, total)
 
     def add_chunk(start: int | Array, count: int, result: Array | None) -> Array:
         def of(role: Role) -> Array:

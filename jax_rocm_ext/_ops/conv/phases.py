@@ -63,8 +63,9 @@ def _fine(call: Call, coarse: Array, weights: Array) -> Array:
     def from_axis(axis: int, weights: Array) -> Array:
         if axis == rank:
             return of_phases(weights)
-        (fewer, longer), along = divmod(*call.taps_and_strides[axis]), rank + 2 + axis
-        kinds = (fewer + 1, 0, longer), (fewer, longer, g.strides[axis])
+        (count, stride), along = call.taps_and_strides[axis], rank + 2 + axis
+        fewer, longer = divmod(count, stride)
+        kinds = (fewer + 1, 0, longer), (fewer, longer, stride)
         parts = (
             lax.slice_in_dim(lax.slice_in_dim(weights, 0, taps, axis=axis), start, end, axis=along)
             for taps, start, end in kinds
