@@ -20,7 +20,7 @@ struct Blended {
 
 // The first lane of each pair is the sum of that pair in a, and the second of that in b.
 template <int kDistance, class T>
-JRX_INLINE Vec<T> fold(Vec<T> a, Vec<T> b) {
+JRX_INLINE Vec<T> add_pairs(Vec<T> a, Vec<T> b) {
   using Blend = Blended<Vec<T>::kLanes, kDistance>;
   const Vec<T> others = shuffle<Blend>(b, a);
   return shuffle<Blend>(a, b) + shuffle<Exchanged<kDistance>>(others, others);
@@ -30,9 +30,9 @@ JRX_INLINE Vec<T> fold(Vec<T> a, Vec<T> b) {
 template <int kRun, int kCount, class T>
 JRX_INLINE Vec<T> sums_of_runs(const Vec<T>* v) {
   if constexpr (kRun == 2) {
-    return fold<1>(v[0], v[kCount - 1]);
+    return add_pairs<1>(v[0], v[kCount - 1]);
   } else {
-    return fold<1>(fold<2>(v[0], v[2]), fold<2>(v[1], v[kCount == 4 ? 3 : 1]));
+    return add_pairs<1>(add_pairs<2>(v[0], v[2]), add_pairs<2>(v[1], v[kCount == 4 ? 3 : 1]));
   }
 }
 

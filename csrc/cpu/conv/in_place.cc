@@ -84,9 +84,9 @@ InPlace choose_in_place(const FoldedGather& gather, const Microkernels& microker
                       (!for_weights && (!has_stride || suits_cache(gather.source)));
   } else {
     // Phases take turns only on the same positions, which the edges of an image would undo.
-    const bool parts_phases = !for_weights && taps_in_phase(gather) < gather.taps &&
-                              gather.axes[kConvAxes - 2].positions() > 1 && edges->regions > 1;
-    in_place.source = suits_cache(gather.source) && !parts_phases;
+    const bool splits_phases = !for_weights && taps_in_phase(gather) < gather.taps &&
+                               gather.axes[kConvAxes - 2].positions() > 1 && edges->regions > 1;
+    in_place.source = suits_cache(gather.source) && !splits_phases;
   }
   return in_place;
 }

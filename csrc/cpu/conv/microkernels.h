@@ -39,6 +39,11 @@ struct Span {
   const T *begin, *end;
 };
 
+struct Arrays {
+  const void *source, *factors;
+  void* result;
+};
+
 // For every row, and every column of a strip,
 //
 //   result[row.other + column] = the sum over the terms of
@@ -46,11 +51,6 @@ struct Span {
 //
 // where the strip adds its own offsets, and the form adds the lane's. Loads are of whole vectors,
 // except from the source of kWide, and kMaxRows rows after the last must be readable too.
-struct Arrays {
-  const void *source, *factors;
-  void* result;
-};
-
 struct Operands : Arrays {
   Span<Offsets> rows, terms;
 };

@@ -12,7 +12,7 @@ namespace {
 // lanes takes a port from the arithmetic.
 constexpr double kWideCycles = 0.5, kOneVectorCycles = 0.7, kPickingCycles = 1.1;
 // Adding up the lanes of the groups in a vector, for each of their columns.
-constexpr double kFoldCycles = 0.7;
+constexpr double kSegmentCycles = 0.7;
 // Adding up the lanes of one column.
 constexpr double kCollapseCycles = 2.5;
 
@@ -48,9 +48,9 @@ Costed cheapest_form(const Gather& gather, const Microkernels& microkernels, boo
   if (const Form form = sources == 2 ? Form::kPairs : Form::kQuads;
       (sources == 2 || sources == 4) && gather.groups > 1 &&
       microkernels.product(form, columns, for_weights)) {
-    const double folding = for_weights ? 0 : kFoldCycles * columns / taps_in_phase(gather);
+    const double adding = for_weights ? 0 : kSegmentCycles * columns / taps_in_phase(gather);
     consider(form,
-             (cycles(columns) + folding) * divide_up(gather.groups * sources, microkernels.lanes));
+             (cycles(columns) + adding) * divide_up(gather.groups * sources, microkernels.lanes));
   }
   if (!for_weights && columns < microkernels.lanes && columns < sources) {
     const double taps = taps_in_phase(gather);
