@@ -55,6 +55,7 @@ nav:
   - Development:
       - architecture.md
       - gpu-factorisations.md
+      - gpu-convolutions.md
       - testing.md
       - executor.md
       - hardening.md

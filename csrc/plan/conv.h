@@ -16,7 +16,18 @@
 
 namespace jrx {
 
-enum class ConvKernel { kWide, kThin, kGrouped, kDepthwise, kDirect, kTiled, kLarge, kCount };
+enum class ConvKernel {
+  kWide,
+  kThin,
+  kGrouped,
+  kDepthwise,
+  kDirect,
+  kSliding,
+  kPlanar,
+  kTiled,
+  kLarge,
+  kCount
+};
 
 inline constexpr KernelEntry kConvKernels[] = {
     {"conv_wide", kCpu},       // lanes run along the result's channels, within a group
@@ -24,6 +35,8 @@ inline constexpr KernelEntry kConvKernels[] = {
     {"conv_grouped", kCpu},    // a vector holds several small groups
     {"conv_depthwise", kCpu},  // a lane is a group
     {"conv_direct", kGpu},     // operands come straight from memory
+    {"conv_sliding", kGpu},    // channels last, from a window in registers
+    {"conv_planar", kGpu},     // channels first, from a patch in LDS
     {"conv_tiled", kGpu},      // an implicit product on matrix cores, tiled in LDS
     {"conv_large", kGpu},      // every index has 64 bits
 };

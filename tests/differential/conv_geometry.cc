@@ -24,6 +24,13 @@ ConvAxis draw_far_reaching_axis(Random& random) {
   return axis;
 }
 
+void draw_ends(Random& random, ConvAxis& axis) {
+  axis.padding = random.between(-2, axis.taps * axis.dilation);
+  const int64_t reached = (axis.coarse - 1) * axis.stride + (axis.taps - 1) * axis.dilation + 1;
+  const int64_t slack = random.one_in(8) ? 30 : 3;
+  axis.fine = std::max<int64_t>(reached - axis.padding + random.between(-slack, slack), 1);
+}
+
 ConvAxis draw_axis(Random& random) {
   if (random.one_in(40)) return draw_far_reaching_axis(random);
   ConvAxis axis;
@@ -32,10 +39,7 @@ ConvAxis draw_axis(Random& random) {
   axis.taps = random.between(1, random.one_in(12) ? 33 : 4);
   axis.stride = random.between(1, random.one_in(6) ? 20 : 3);
   axis.dilation = random.one_in(2) ? 1 : random.between(1, random.one_in(4) ? 30 : 3);
-  axis.padding = random.between(-2, axis.taps * axis.dilation);
-  const int64_t reached = (axis.coarse - 1) * axis.stride + (axis.taps - 1) * axis.dilation + 1;
-  const int64_t slack = random.one_in(8) ? 30 : 3;
-  axis.fine = std::max<int64_t>(reached - axis.padding + random.between(-slack, slack), 1);
+  draw_ends(random, axis);
   return axis;
 }
 
@@ -62,9 +66,29 @@ void draw_channels(Random& random, ConvProblem& problem) {
   problem.fine.channels = draw();
 }
 
+// What the GPU's sliding and planar kernels take: small groups in one layout, with rows that fill a
+// strip. With channels first, strides are short and nothing is dilated.
+void draw_small_groups(Random& random, bool channels_first, ConvProblem& problem) {
+  const bool depthwise = random.one_in(2);
+  for (Activations* array : {&problem.coarse, &problem.fine}) {
+    array->channels_first = channels_first;
+    array->channels = depthwise ? 1 : channels_first ? random.size(8) : 4 * random.size(3);
+  }
+  problem.groups = depthwise && !channels_first ? 8 * random.size(3) : random.size(9);
+  for (int i = 1; i < kConvAxes; ++i) {
+    ConvAxis& axis = problem.axes[i];
+    const bool is_row = i + 1 == kConvAxes;
+    if (channels_first && i == 1) axis = {};
+    if (!is_row && (!channels_first || axis.taps * axis.coarse == 1)) continue;
+    axis.coarse = is_row ? 3 + random.size(random.one_in(8) ? 3000 : 60) : 1 + random.size(40);
+    axis.taps = random.between(1, random.one_in(6) ? 15 : 5);
+    axis.stride = random.between(1, channels_first ? 2 : 3);
+    axis.dilation = channels_first || random.one_in(2) ? 1 : random.between(2, 4);
+    draw_ends(random, axis);
+  }
+}
+
 void draw_layouts(Random& random, ConvProblem& problem) {
-  problem.coarse.channels_first = random.one_in(2);
-  problem.fine.channels_first = random.one_in(2);
   problem.flipped = random.one_in(2);
   const bool coarse_has_groups = random.one_in(2);
   const int64_t sizes[] = {problem.coarse.channels * (coarse_has_groups ? problem.groups : 1),
@@ -100,11 +124,15 @@ std::vector<ByRole> extended(const std::vector<ByRole>& joins, const ConvAxis& a
 }  // namespace
 
 ConvGeometry::ConvGeometry(Random& random, double least_work, double most_work) {
+  const bool has_small_groups = random.one_in(3);
+  problem_.coarse.channels_first = random.one_in(2);
+  problem_.fine.channels_first = random.one_in(2);
   // The channels are drawn less often than the axes, or small cases would seldom have many.
   for (int attempt = 0; attempt == 0 || work() < least_work || work() > most_work; ++attempt) {
     if (attempt % 32 == 0) draw_channels(random, problem_);
     std::fill_n(problem_.axes, kConvAxes, ConvAxis{});
     draw_axes(random, problem_);
+    if (has_small_groups) draw_small_groups(random, problem_.fine.channels_first, problem_);
     problem_.instances = random.one_in(8) ? random.between(2, 5) : 1;
   }
   problem_.result_role = kRoles[random.below(3)];

@@ -11,7 +11,7 @@ import pytest
 import routes
 from conv import oracle
 from conv.checks import FLOATS, assert_same, exact, operands, program
-from conv.layers import FIRST, Layer
+from conv.layers import FIRST, LAST, Layer
 
 from executor import configured, counting, divide
 from jax_rocm_ext._core import lowering
@@ -21,12 +21,14 @@ pytestmark = pytest.mark.unoptimised
 
 # In the four types these reach every instance of the fast kernels. The first three have wide quads.
 CLASSES = {
-    "depthwise": Layer((7, 9), (3, 2), (2, 2), 1, 1, groups=32, batch=1),
+    "depthwise": Layer((7, 9), (3, 2), (2, 2), 1, 1, groups=32, batch=5),
     "thin": Layer((37,), (3,), (2,), 20, 4, groups=2),
     "tiled": Layer((67,), (2,), (2,), 20, 16),
     "depthwise-first": Layer((3, 4, 9), (2, 2, 3), (1, 2, 2), 1, 1, groups=5, layout=FIRST),
     "gaps-first": Layer((53,), (2,), (3,), 3, 5, groups=2, layout=FIRST, transposed=True),
     "tiled-first": Layer((3, 7), (1, 2), (1, 3), 17, 18, layout=FIRST),
+    "grouped": Layer((2, 9), (2, 3), (1, 1), 4, 8, groups=9),
+    "planar": Layer((5, 11), (3, 3), (2, 2), 2, 3, groups=2, layout=FIRST),
 }
 each_class = pytest.mark.parametrize("layer", CLASSES.values(), ids=list(CLASSES))
 
@@ -73,6 +75,75 @@ def test_thread_order_and_wave_width_change_no_bit(layer):
     second, _ = run(layer, arrays, seed=2, wave=64, cores="plain")
     for ours, again in zip(first, second, strict=True):
         assert_same(ours, again)
+
+
+def depthwise(size, taps, strides, **changes):
+    return Layer(size, taps, strides, 1, 1, groups=8, batch=1).but(**changes)
+
+
+def planes(size, taps, strides, **changes):
+    return depthwise(size, taps, strides, groups=3, layout=FIRST).but(**changes)
+
+
+# Chunks of each length, ragged strips, and more than one stretch or tile along each axis.
+WINDOWS = {
+    "conv_sliding": (
+        depthwise((3, 13), (3, 3), (1, 1)),
+        depthwise((4, 12), (7, 7), (1, 1)),
+        depthwise((2, 15), (4, 5), (2, 2), groups=48, transposed=True),
+        depthwise((70,), (31,), (1,), padding=((30, 0),), batch=2),
+        depthwise((45,), (4,), (2,), dilation=(3,), padding=((-2, 14),)),
+        depthwise((2, 2, 9), (2, 3, 2), (2, 1, 3)),
+        Layer((2, 11), (3, 5), (2, 1), 8, 4, groups=3),
+    ),
+    "conv_planar": (
+        planes((5, 13), (3, 3), (1, 1), groups=150),
+        planes((9, 12), (7, 7), (1, 1)),
+        planes((6, 15), (4, 5), (2, 2), transposed=True),
+        planes((3, 9), (1, 4), (2, 2), padding=((1, 2), (-1, 6))),
+        planes((5300,), (6,), (1,), groups=1, padding=((5, 0),)),
+        planes((37, 70), (2, 3), (1, 2), groups=1),
+        Layer((4, 10), (3, 2), (2, 1), 8, 5, groups=2, layout=FIRST),
+    ),
+}
+each_window = pytest.mark.parametrize(
+    ("kernel", "layer"),
+    [pytest.param(k, x, id=f"{k}-{i}") for k in WINDOWS for i, x in enumerate(WINDOWS[k])],
+)
+
+
+@each_window
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_windows(dtype, kernel, layer):
+    """Planes may start anywhere. No patch takes more than a third of a compute unit's LDS."""
+    misalignment = 8 if kernel == "conv_planar" else 0
+    with routes.kernels_called() as calls:
+        check(layer, dtype, misalignment=misalignment, lds_bytes=21 * 1024)
+    assert calls == {kernel: 3}
+
+
+@pytest.mark.parametrize(
+    ("kernel", "layer"),
+    [
+        ("conv_sliding", depthwise((3, 37), (2, 5), (1, 1), padding="VALID")),
+        ("conv_sliding", Layer((13,), (3,), (2,), 4, 4, groups=2, padding="VALID")),
+        ("conv_planar", planes((3, 13), (2, 5), (1, 1), padding="VALID")),
+        ("conv_planar", planes((13,), (3,), (2,), padding="VALID")),
+        ("conv_tiled", Layer((13,), (3,), (2,), 17, 16, groups=2, padding="VALID")),
+    ],
+)
+def test_an_infinity_meets_no_idle_tap_or_position(kernel, layer):
+    """These layers have no padding, so a zero that stood for either would show as NaN."""
+    x, w, cotangent = (abs(array) for array in operands(layer, "float32"))
+    for column in (0, 1, -3, -2, -1, -7):
+        spoiled = [x.copy(), w, cotangent.copy()]
+        for array in spoiled[::2]:
+            np.moveaxis(array, layer.letters[0].index(layer.space[-1]), 0)[column].flat[0] = np.inf
+        with routes.kernels_called() as calls:
+            outputs, _ = run(layer, spoiled)
+        assert calls == {kernel: 3}
+        for ours, right in zip(outputs, oracle.result_and_gradients(layer, *spoiled), strict=True):
+            assert_same(ours, right.astype(np.float32), column)
 
 
 # A ragged second tile of rows or of columns, in two groups. The first has vectors in every type.
@@ -319,6 +390,7 @@ def without_a_copy(array):
 SPARSE = {
     "depthwise": Layer((3, 5), (2, 2), (2**13, 2**13), 1, 1, groups=4, batch=1),
     "direct-first": Layer((3, 5), (2, 2), (2**13, 2**13), 2, 5, batch=1, layout=FIRST),
+    "sliding": Layer((3, 5), (2, 2), (2**13, 2**12), 1, 1, groups=8, batch=1),
     "tiled": Layer((3, 3), (1, 2), (2**11, 2**12), 16, 16, batch=5),
     "64-bit": Layer((3,), (2,), (2**29 + 1,), 1, 1, groups=2, batch=1),
 }
@@ -352,17 +424,28 @@ def test_more_than_2_to_the_31_elements(name):
     assert_same(dw, right[2])
 
 
-@pytest.mark.parametrize(("inputs", "outputs", "groups"), [(1, 1, 32), (16, 32, 1)])
-def test_the_last_blocks_of_a_dense_result_past_2_to_the_31(inputs, outputs, groups):
-    tail = Layer((4, 4), (2, 2), (2, 2), inputs, outputs, groups, batch=1)
+@pytest.mark.parametrize(
+    ("kernel", "inputs", "outputs", "groups", "layout"),
+    [
+        ("conv_direct", 3, 32, 1, LAST),
+        ("conv_sliding", 1, 1, 32, LAST),
+        ("conv_planar", 1, 1, 32, FIRST),
+        ("conv_tiled", 16, 32, 1, LAST),
+    ],
+)
+def test_the_last_blocks_of_a_dense_result_past_2_to_the_31(
+    kernel, inputs, outputs, groups, layout
+):
+    tail = Layer((4, 4), (2, 2), (2, 2), inputs, outputs, groups, batch=1, layout=layout)
     layer = tail.but(batch=2**20 + 8)
     assert math.prod(layer.shapes[2]) > 2**31
     last, w, _ = operands(tail, "float16")
     x = lazy_zeros(layer.shapes[0])
     x[-1:] = last
     forward = jax.jit(functools.partial(layer, implementation="native"))
-    with configured(sampled_blocks=4):
+    with configured(sampled_blocks=4), routes.kernels_called() as calls:
         y = np.asarray(forward(without_a_copy(x), w))
+    assert calls == {kernel: 1}
     assert_same(y[-1:], oracle.result(tail, last, w).astype(np.float16))
 
 

@@ -19,7 +19,7 @@ Edges = dict[int, list[int]]
 
 
 class Loop(NamedTuple):
-    """An outermost loop."""
+    """A loop, with those inside it."""
 
     blocks: Blocks
     edges: Edges  # those that stay within it
@@ -35,14 +35,28 @@ def count(pattern: str, instructions: Iterable[Instruction]) -> int:
 
 
 def loops(listing: str) -> list[Loop]:
+    """The outermost ones."""
     blocks, edges = _graph(listing)
+    return _loops_from(min(blocks), blocks, edges)
+
+
+def innermost_loops(listing: str) -> list[Loop]:
+    def innermost(loop: Loop) -> list[Loop]:
+        onward = {at: [end for end in ends if end != loop.head] for at, ends in loop.edges.items()}
+        inner = _loops_from(loop.head, loop.blocks, onward)
+        return [found for each in inner for found in innermost(each)] or [loop]
+
+    return [found for loop in loops(listing) for found in innermost(loop)]
+
+
+def _loops_from(entry: int, blocks: Blocks, edges: Edges) -> list[Loop]:
     sources = collections.defaultdict(list)
     for start, ends in edges.items():
         for end in ends:
             sources[end].append(start)
     # Kosaraju's algorithm.
     found, seen = [], set()
-    for head in reversed(_postorder(min(blocks), edges, set())):
+    for head in reversed(_postorder(entry, edges, set())):
         members = set(_postorder(head, sources, seen))
         if len(members) > 1 or members & set(edges[head]):
             inner = {start: [end for end in edges[start] if end in members] for start in members}

@@ -16,6 +16,8 @@ LEAST_OCCUPANCY = {target: 2 if is_cdna(target) else 6 for target in TARGETS}
 IEEE_MODE = {"denorm_mode_32": 3, "denorm_mode_16_64": 3, "round_mode_32": 0, "round_mode_16_64": 0}
 
 FAMILIES_WITH_WIDE_LOADS = {
+    "conv_planar",
+    "conv_planar_weights",
     "conv_tiled",
     "conv_tiled_weights",
     "det_registers",
@@ -27,7 +29,7 @@ FAMILIES_WITH_WIDE_LOADS = {
     *("sum_columns", "sum_groups", "sum_tiles"),
 }
 # Four channels to a load, which for a 16-bit type is 64 bits.
-FAMILIES_WITH_QUADS = {"conv_direct", "conv_direct_weights"}
+FAMILIES_WITH_QUADS = {"conv_direct", "conv_direct_weights", "conv_sliding", "conv_sliding_weights"}
 FAMILIES = {
     *FAMILIES_WITH_WIDE_LOADS,
     *FAMILIES_WITH_QUADS,
@@ -82,7 +84,8 @@ def test_loads_are_128_bits_wide(kernels: list[Kernel]) -> None:
 
 def test_a_quad_is_loaded_whole(kernels: list[Kernel]) -> None:
     def loads_quads(kernel: Kernel) -> bool:
-        if "<Half" in kernel.name or "<Bfloat" in kernel.name:
+        takes_eight = re.match(r"conv_sliding.*true>", kernel.name)  # of a depthwise layer
+        if re.search("<(Half|Bfloat)", kernel.name) and not takes_eight:
             return bool(kernel.instructions & {"global_load_dwordx2", "global_load_b64"})
         return kernel.has_wide_load
 

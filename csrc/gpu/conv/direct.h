@@ -26,7 +26,7 @@ struct DirectArguments : Views {
   int samples, first_block;
 };
 
-template <class T, bool kDepthwise, bool kVectorised>
+template <class T, bool kDepthwise>
 class StripSum {
   using A = SumOf<T>;
   static constexpr int kIdle = -1;
@@ -101,19 +101,12 @@ class StripSum {
     if (slice_ != 0) return;
     const ArrayView& target = a_.target;
     const Step& step = a_.strips.target;
-    const auto store_at = [&](int p, const A* quad) {
+    JRX_NO_UNROLL
+    for (int p = 0; p < kStrip; ++p, shift_down(sums_)) {
       if (target.has(kY, phases_[kY].target + p * step.y) &&
           target.has(kX, phases_[kX].target + p * step.x)) {
-        const QuadShape shape = target.quad_at<kVectorised>(channel_);
-        store_quad<T>(target.buffer, target_ + p * step.offset, shape, quad);
+        store_quad<T>(target.buffer, target_ + p * step.offset, target.quad_at(channel_), sums_[0]);
       }
-    };
-    if constexpr (kVectorised) {
-      JRX_UNROLL
-      for (int p = 0; p < kStrip; ++p) store_at(p, sums_[p]);
-    } else {
-      JRX_NO_UNROLL
-      for (int p = 0; p < kStrip; ++p, shift_down(sums_)) store_at(p, sums_[0]);
     }
   }
 
@@ -139,7 +132,7 @@ class StripSum {
     if constexpr (kDepthwise) {
       A factors[1][kQuad], values[kStrip][kQuad];
       load_weights(weights, factors);
-      load_quads<T>(source.buffer.data, offsets, source.quad_at<kVectorised>(channel_), values);
+      load_quads<T>(source.buffer.data, offsets, source.quad_at(channel_), values);
       zero_absent(present, values);
       JRX_UNROLL
       for (int p = 0; p < kStrip; ++p) add_products(sums_[p], values[p], factors[0]);
@@ -186,8 +179,7 @@ class StripSum {
     int offsets[kCount];
     JRX_UNROLL
     for (int c = 0; c < kCount; ++c) offsets[c] = first + c * weights.source_stride;
-    const QuadShape shape{weights.target_stride, a_.target.channels - channel_,
-                          kVectorised || weights.vectorised};
+    const QuadShape shape{weights.target_stride, a_.target.channels - channel_, weights.vectorised};
     load_quads<T>(weights.buffer.data, offsets, shape, factors);
   }
 
@@ -199,18 +191,17 @@ class StripSum {
   A sums_[kStrip][kQuad] = {};
 };
 
-template <class T, bool kDepthwise, bool kVectorised>
+template <class T, bool kDepthwise>
 __global__ void __launch_bounds__(kThreads) conv_direct(DirectArguments a) {
-  StripSum<T, kDepthwise, kVectorised> sum(a,
-                                           (a.first_block + blockIdx.x) * kThreads + threadIdx.x);
+  StripSum<T, kDepthwise> sum(a, (a.first_block + blockIdx.x) * kThreads + threadIdx.x);
   sum.add_taps();
   sum.add_across_lanes();
   sum.store();
 }
 
-template <class T, bool kDepthwise, bool kVectorised>
+template <class T, bool kDepthwise>
 struct Direct {
-  static Variant<DirectArguments> variant() { return {conv_direct<T, kDepthwise, kVectorised>}; }
+  static Variant<DirectArguments> variant() { return {conv_direct<T, kDepthwise>}; }
 };
 
 inline int plan_sharing(const GatherSide& source) {
@@ -245,8 +236,7 @@ inline bool try_direct(Job& job) {
 
   clear_gaps(job);
   a.weights = pack_weights(job, a, {a.target.channels, kQuad});
-  const bool vectorised = a.source.vectorised && a.target.vectorised && a.weights.vectorised;
-  job.run(pick_variant<Direct>(job, vectorised), divide_up(threads, kThreads), a);
+  job.run(pick_variant<Direct>(job), divide_up(threads, kThreads), a);
   return true;
 }
 

@@ -1,15 +1,13 @@
 // The weights' gradient for few channels a group, straight from memory.
 //
-// A thread keeps a *cell* of the gradient in registers: four taps, for a quad of each array. It
-// walks strips of the coarse array, and each quad that it reads there meets four of the fine one.
-// A block is a table with a column for each cell and a row for each strip. With channels last,
-// lanes run along the cells, and with channels first along the strips. The taps of a quad are
-// columns of one block, so they share their reads in the first cache. At the end the rows are added
-// in LDS.
+// A thread's cell is four taps, for a quad of each array. It walks strips of the coarse array, and
+// each quad that it reads there meets four of the fine one. With channels last, lanes run along the
+// cells, and with channels first along the strips. The taps of a quad are columns of one table, so
+// they share their reads in the first cache.
 #pragma once
 
-#include "gpu/conv/parts.h"
 #include "gpu/conv/strips.h"
+#include "gpu/conv/table.h"
 
 namespace jrx::gpu::conv {
 
@@ -19,44 +17,29 @@ constexpr int kGradientStrip = 8;
 // The columns of a block. The second leaves 32 lanes for a row of the image.
 constexpr int kMaxColumnsLast = 64, kMaxColumnsFirst = 8;
 
-struct DirectWeightsArguments : GradientViews {
+struct DirectWeightsArguments : CellViews {
   Strips strips;
-  Divider lanes;  // the columns or the rows, whichever they run along
-  Divider cell_blocks, near_pairs, tap_cells, source_quads, target_quads;
-  int cells, columns, rows;
-  bool along_cells;
-  int first_block;
+  Divider near_pairs, tap_cells, source_quads, target_quads;
 };
 
-// A thread's place in its block's table.
-struct Seat {
-  int row;        // kThreads if it has no cell
-  int top, step;  // the first thread of its column, and the distance to the next
-};
-
-template <class T, bool kDepthwise, bool kVectorised>
+template <class T, bool kDepthwise>
 class CellSum {
   using A = SumOf<T>;
   static constexpr int kCellTaps = cell_taps(sizeof(T));
-  static constexpr int kSums = kDepthwise ? kQuad : kQuad * kQuad;  // for each tap
+  static constexpr int kSums = kDepthwise ? kQuad : kQuad * kQuad;            // for each tap
+  static constexpr int kAtOnce = kSums * sizeof(A) > 64 ? kSums / 2 : kSums;  // in LDS
 
  public:
-  static constexpr int kLdsBytes = kSums * kThreads * sizeof(A);
+  static constexpr int kLdsBytes = table_bytes<A>(kAtOnce);
 
-  JRX_DEVICE CellSum(const DirectWeightsArguments& arguments, int cell) : a_(arguments) {
-    Digits digits{cell};
-    const int near_pair = digits.take(a_.near_pairs);
-    first_tap_ = digits.take(a_.tap_cells) * kCellTaps;
-    Digits pair{digits.rest * a_.near_pairs.divisor() + near_pair};
-    source_ = kQuad * (kDepthwise ? pair.rest : pair.take(a_.source_quads));
-    target_ = kDepthwise ? source_ : kQuad * pair.take(a_.target_quads);
-    group_ = kDepthwise ? 0 : pair.rest;
+  JRX_DEVICE CellSum(const DirectWeightsArguments& arguments, int cell)
+      : a_(arguments), cell_(find_cell(arguments, cell)) {
     JRX_UNROLL
     for (int j = 0; j < kCellTaps; ++j) {
-      a_.displace(smaller(first_tap_ + j, a_.taps - 1), by_[j]);
+      a_.displace(smaller(cell_.first_tap + j, a_.taps - 1), by_[j]);
       // Hidden, or the compiler folds these products into those of each position.
-      tap_offsets_[j] =
-          opaque_vector(a_.source.offset(by_[j]) + a_.source.channel_offset(group_, source_));
+      tap_offsets_[j] = opaque_vector(a_.source.offset(by_[j]) +
+                                      a_.source.channel_offset(cell_.group, cell_.source));
     }
   }
 
@@ -71,8 +54,8 @@ class CellSum {
     }
     const int sample = instance * a_.batch + digits.rest;
     int64_t from = sample * source.sample_stride + source.offset(corner);
-    int64_t to =
-        sample * target.sample_stride + target.offset(at) + target.channel_offset(group_, target_);
+    int64_t to = sample * target.sample_stride + target.offset(at) +
+                 target.channel_offset(cell_.group, cell_.target);
     int left = kGradientStrip;
     JRX_NO_UNROLL
     do {
@@ -83,21 +66,36 @@ class CellSum {
     } while (target.has(at));
   }
 
-  // Adds up a column, a tap at a time, and its rows share the stores. All threads must call this.
-  JRX_DEVICE void store(int slot, Seat seat) {
-    A* const table = reinterpret_cast<A*>(dynamic_lds());
-    JRX_NO_UNROLL
-    for (int j = 0; j < kCellTaps; ++j) {
-      JRX_UNROLL
-      for (int i = 0; i < kSums; ++i) table[i * kThreads + threadIdx.x] = sums_[0][i];
-      shift_down(sums_);
-      __syncthreads();
-      if (first_tap_ + j < a_.taps) store_tap(table, slot, first_tap_ + j, seat);
-      __syncthreads();
-    }
+  // All threads must call this.
+  JRX_DEVICE void store() {
+    const DirectWeightsArguments& a = reloaded(a_);
+    const auto share = a.find_share();
+    const Cell cell = find_cell(a, share.cell);
+    a.table.add_rows<kAtOnce>(sums_, share.seat, [&](int i, A total) JRX_LAMBDA {
+      const int tap = cell.first_tap + i / kSums, target = cell.target + i % kQuad;
+      const int source = kDepthwise ? 0 : cell.source + i % kSums / kQuad;
+      if (tap >= a.taps || source >= a.source.channels || target >= a.target.channels) return;
+      const int offset = a.weights.offset(share.slot, cell.group, tap, source, target);
+      store_any(a.weights.buffer, offset, total);
+    });
   }
 
  private:
+  struct Cell {
+    int group, source, target, first_tap;
+  };
+
+  JRX_DEVICE static Cell find_cell(const DirectWeightsArguments& a, int cell) {
+    Digits digits{cell};
+    const int near_pair = digits.take(a.near_pairs);
+    const int first_tap = digits.take(a.tap_cells) * kCellTaps;
+    Digits pair{digits.rest * a.near_pairs.divisor() + near_pair};
+    if (kDepthwise) return {0, kQuad * pair.rest, kQuad * pair.rest, first_tap};
+    const int source = kQuad * pair.take(a.source_quads),
+              target = kQuad * pair.take(a.target_quads);
+    return {pair.rest, source, target, first_tap};
+  }
+
   // `source` is the offset of the window's corner, which need not exist.
   JRX_DEVICE void add_position(const int (&corner)[kSpace], int64_t source, int64_t target) {
     int64_t offsets[kCellTaps];
@@ -110,67 +108,43 @@ class CellSum {
     }
     A factors[1][kQuad], values[kCellTaps][kQuad];
     const int64_t targets[] = {target};
-    load_quads<T>(a_.target.buffer.data, targets, a_.target.quad_at<kVectorised>(target_), factors);
-    load_quads<T>(a_.source.buffer.data, offsets, a_.source.quad_at<kVectorised>(source_), values);
+    // Pinned, or the offsets of its channels would be kept through the loops.
+    const QuadShape shape = a_.target.quad_at(pinned_vector(cell_.target));
+    load_quads<T>(a_.target.buffer.data, targets, shape, factors);
+    load_quads<T>(a_.source.buffer.data, offsets, a_.source.quad_at(cell_.source), values);
     zero_absent(present, values);
     JRX_UNROLL
     for (int j = 0; j < kCellTaps; ++j) {
       if constexpr (kDepthwise) {
-        add_products(sums_[j], values[j], factors[0]);
+        add_products(sums_ + j * kSums, values[j], factors[0]);
       } else {
         JRX_UNROLL
-        for (int c = 0; c < kQuad; ++c) add_scaled(&sums_[j][c * kQuad], values[j][c], factors[0]);
+        for (int c = 0; c < kQuad; ++c)
+          add_scaled(sums_ + j * kSums + c * kQuad, values[j][c], factors[0]);
       }
     }
   }
 
-  JRX_DEVICE void store_tap(const A* table, int slot, int tap, Seat seat) const {
-    JRX_NO_UNROLL
-    for (int i = seat.row; i < kSums; i += a_.rows) {
-      const int source = kDepthwise ? 0 : source_ + i / kQuad, target = target_ + i % kQuad;
-      if (source >= a_.source.channels || target >= a_.target.channels) continue;
-      A sum = 0;
-      JRX_NO_UNROLL
-      for (int r = 0; r < a_.rows; ++r) sum += table[i * kThreads + seat.top + r * seat.step];
-      store_any(a_.weights.buffer, a_.weights.offset(slot, group_, tap, source, target), sum);
-    }
-  }
-
   const DirectWeightsArguments& a_;
-  int group_, source_, target_, first_tap_;
+  const Cell cell_;
   int by_[kCellTaps][kSpace];
   int64_t tap_offsets_[kCellTaps];
-  A sums_[kCellTaps][kSums] = {};
+  A sums_[kCellTaps * kSums] = {};
 };
 
-template <class T, bool kDepthwise, bool kVectorised>
-__global__ void __launch_bounds__(kThreads) conv_direct_weights(DirectWeightsArguments a) {
-  const Division lane = a.lanes.divide(threadIdx.x);
-  const int column = a.along_cells ? lane.remainder : lane.quotient;
-  const int row = a.along_cells ? lane.quotient : lane.remainder;
-  Digits block{static_cast<int>(a.first_block + blockIdx.x)};
-  const int cell = block.take(a.cell_blocks) * a.columns + column;
-  const int slot = opaque_vector(block.rest), begin = a.begin_of(block.take(a.parts));
-  const bool has_cell = column < a.columns && row < a.rows && cell < a.cells;
-
-  // Hidden from the compiler, which would otherwise keep their inputs in scalar registers.
-  const Seat seat{opaque_vector(has_cell ? row : kThreads),
-                  opaque_vector(a.along_cells ? column : column * a.rows),
-                  opaque_vector(a.along_cells ? a.columns : 1)};
-  const int instance = opaque_vector(block.rest);
-
-  CellSum<T, kDepthwise, kVectorised> sum(a, has_cell ? cell : 0);
-  const int end = has_cell ? smaller(begin + a.part_length, a.terms) : 0;
+template <class T, bool kDepthwise>
+__global__ void JRX_LAUNCH_BOUNDS(kThreads, 3) conv_direct_weights(DirectWeightsArguments a) {
+  const auto share = a.find_share();
+  CellSum<T, kDepthwise> sum(a, share.cell);
   JRX_NO_UNROLL
-  for (int strip = begin + row; strip < end; strip += a.rows) sum.add_strip(instance, strip);
-  sum.store(slot, seat);
+  for (int i = share.begin; i < share.end; i += a.table.rows) sum.add_strip(share.instance, i);
+  sum.store();
 }
 
-template <class T, bool kDepthwise, bool kVectorised>
+template <class T, bool kDepthwise>
 struct DirectWeights {
   static Variant<DirectWeightsArguments> variant() {
-    return {conv_direct_weights<T, kDepthwise, kVectorised>,
-            CellSum<T, kDepthwise, kVectorised>::kLdsBytes};
+    return {conv_direct_weights<T, kDepthwise>, CellSum<T, kDepthwise>::kLdsBytes};
   }
 };
 
@@ -179,27 +153,21 @@ inline bool try_direct_weights(Job& job) {
   const Gather& gather = job.gather;
   Narrower narrow(job.limits.max_index);
   DirectWeightsArguments a{};
-  static_cast<Views&>(a) = view_problem(job, narrow);
+  static_cast<Arrays&>(a) = view_problem(job, narrow);
   a.strips = plan_strips(gather, a, kGradientStrip, narrow);
   a.source_quads = narrow.divider(quads_in(a.source.channels));
   a.target_quads = narrow.divider(is_depthwise(gather) ? 1 : quads_in(a.target.channels));
   a.tap_cells = narrow.divider(divide_up(a.taps, cell_taps(size_of(job.problem.dtype))));
   const int64_t pairs = int64_t{a.groups} * a.source_quads.divisor() * a.target_quads.divisor();
   a.near_pairs = narrow.divider(quads_side_by_side(job, pairs));
-  a.cells = narrow(pairs * a.tap_cells.divisor());
-
-  a.along_cells = runs_along_channels(gather);
-  const int64_t blocks = divide_up(a.cells, a.along_cells ? kMaxColumnsLast : kMaxColumnsFirst);
-  a.cell_blocks = narrow.divider(blocks);
-  a.columns = static_cast<int>(divide_up(a.cells, blocks));
-  a.rows = kThreads / a.columns;
-  a.lanes = Divider(a.along_cells ? a.columns : a.rows);
-  narrow.require(blocks * a.columns + kThreads);
+  const bool along_cells = runs_along_channels(gather);
+  const int64_t blocks =
+      a.plan_cells(job, pairs * a.tap_cells.divisor(),
+                   along_cells ? kMaxColumnsLast : kMaxColumnsFirst, along_cells, narrow);
 
   const int64_t strips = gather.axes[0].target_size * a.strips.in_a_sample();
-  const Work work{job.problem.instances * blocks, strips, a.rows, kGradientStrip};
-  const bool vectorised = a.source.vectorised && a.target.vectorised;
-  return try_gradient(job, pick_variant<DirectWeights>(job, vectorised), work, a, narrow);
+  const Work work{blocks, strips, a.table.rows, kGradientStrip};
+  return try_gradient(job, pick_variant<DirectWeights>(job), work, a, narrow);
 }
 
 }  // namespace jrx::gpu::conv

@@ -1,18 +1,24 @@
 // Chooses the kernel of a convolution.
 //
-//                         coarse or fine    weights
-//   few channels a group  direct.h          direct_weights.h
-//   many on both sides    tiled.h           tiled_weights.h
-//   past Limits::max_index         large.h
+//                                coarse or fine    weights
+//   many channels on both sides  tiled.h           tiled_weights.h
+//   few, with channels last      sliding.h         sliding_weights.h
+//   few, with channels first     planar.h          planar_weights.h
+//   whatever those leave         direct.h          direct_weights.h
+//   past Limits::max_index                large.h
 //
-// The first four count and divide in 32 bits but address in 64, so an array may have more than 2^31
-// elements. Only its strides, its coordinates and the number of threads must stay within the bound.
-// The last sums in float64, so it also takes a long gradient that has no room for its parts.
+// All but the last count and divide in 32 bits but address in 64, so an array may have more than
+// 2^31 elements. Only its strides, its coordinates and the number of threads must stay within the
+// bound. The last sums in float64, so it also takes a long gradient that has no room for its parts.
 #include "gpu/launch.h"
 
 #include "gpu/conv/direct.h"
 #include "gpu/conv/direct_weights.h"
 #include "gpu/conv/large.h"
+#include "gpu/conv/planar.h"
+#include "gpu/conv/planar_weights.h"
+#include "gpu/conv/sliding.h"
+#include "gpu/conv/sliding_weights.h"
 #include "gpu/conv/tiled.h"
 #include "gpu/conv/tiled_weights.h"
 
@@ -26,12 +32,19 @@ bool is_tiled(const ConvProblem& problem) {
   return std::min(problem.coarse.channels, problem.fine.channels) >= kLeastTiledChannels;
 }
 
-// Returns false, and enqueues nothing, if the problem is one for large.h.
-bool try_32_bits(conv::Job& job, bool tiled) {
-  if (job.problem.result_role == Role::kWeights) {
-    return tiled ? conv::try_tiled_weights(job) : conv::try_direct_weights(job);
+// A kernel that declines has enqueued nothing.
+ConvKernel launch_best(conv::Job& job) {
+  using namespace conv;
+  const bool of_weights = job.problem.result_role == Role::kWeights;
+  if (is_tiled(job.problem)) {
+    if (of_weights ? try_tiled_weights(job) : try_tiled(job)) return ConvKernel::kTiled;
+  } else {
+    if (of_weights ? try_sliding_weights(job) : try_sliding(job)) return ConvKernel::kSliding;
+    if (of_weights ? try_planar_weights(job) : try_planar(job)) return ConvKernel::kPlanar;
+    if (of_weights ? try_direct_weights(job) : try_direct(job)) return ConvKernel::kDirect;
   }
-  return tiled ? conv::try_tiled(job) : conv::try_direct(job);
+  launch_large(job);
+  return ConvKernel::kLarge;
 }
 
 // So many instances of a job, from `first` on. They may use the whole workspace.
@@ -66,21 +79,19 @@ int64_t workspace_bytes(const ConvProblem& problem) {
 
 Status enqueue(const ConvProblem& problem, const Limits& limits, void* stream) {
   const conv::Job whole(problem, limits, stream);
-  const bool tiled = is_tiled(problem);
   // The weights of all instances in a launch share one 32-bit offset, and a copy pads them to
   // quads.
   const int64_t room =
       (limits.max_index - conv::kThreads) / conv::kQuad / whole.gather.weights_size();
   const int64_t count = room > 0 ? room : problem.instances;
-  bool fits = true;
+  ConvKernel kernel{};
   for (int64_t first = 0; first < problem.instances; first += count) {
     const ConvProblem some = some_instances(whole, first, count);
     conv::Job job(some, limits, stream);
-    fits = try_32_bits(job, tiled);
-    if (!fits) conv::launch_large(job);
+    kernel = launch_best(job);
     if (!job.status().ok()) return job.status();
   }
-  count_call(!fits ? ConvKernel::kLarge : tiled ? ConvKernel::kTiled : ConvKernel::kDirect);
+  count_call(kernel);
   return {};
 }
 

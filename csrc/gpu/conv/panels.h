@@ -36,9 +36,9 @@ struct Panels {
 
 // Starts the loads of 16 bytes of channels at several positions. What does not exist is zero.
 template <class T, int kCount>
-JRX_DEVICE void fetch_vectors(const void* data, const int64_t (&offsets)[kCount],
-                              const bool (&present)[kCount], QuadShape shape,
-                              Bits128 (&vectors)[kCount]) {
+JRX_LONG_DEVICE void fetch_vectors(const void* data, const int64_t (&offsets)[kCount],
+                                   const bool (&present)[kCount], QuadShape shape,
+                                   Bits128 (&vectors)[kCount]) {
   const T* const array = static_cast<const T*>(data);
   if (shape.vectorised) {
     JRX_UNROLL
@@ -146,8 +146,8 @@ class TileSums {
 
   // Fills the run that starts at element e, for each step. `place` is its line and its first term.
   template <int kElements>
-  JRX_DEVICE static void read(int first_line, Place place, int piece,
-                              T (&operands)[kSteps][kElements], int e) {
+  JRX_LONG_DEVICE static void read(int first_line, Place place, int piece,
+                                   T (&operands)[kSteps][kElements], int e) {
     const int first = (place.column / kRun * kPieces + piece) * kVectors;
     JRX_UNROLL
     for (int v = 0; v < kVectors; ++v) {
@@ -193,7 +193,7 @@ struct Positions {
     return int64_t{counts[kZ].divisor()} * counts[kY].divisor() * counts[kX].divisor();
   }
   // Returns the sample.
-  JRX_DEVICE int locate(int position, int (&at)[kSpace]) const {
+  JRX_LONG_DEVICE int locate(int position, int (&at)[kSpace]) const {
     Digits digits{position};
     JRX_UNROLL
     for (int axis = kX; axis >= kZ; --axis) at[axis] = digits.take(counts[axis]);

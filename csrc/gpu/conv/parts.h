@@ -124,14 +124,20 @@ struct Window {
   int stride, dilation, padding;
 };
 
-// What the two fast kernels for the weights' gradient share. Their target is the coarse array.
-struct GradientViews : Views {
+// What the fast kernels for the weights' gradient share. Their target is the coarse array.
+struct GradientViews : Arrays {
   Window windows[kSpace];
   Divider parts;  // in this round
   int batch;
   int terms, first_term, part_length;  // in strips or positions
 
   JRX_DEVICE int begin_of(int part) const { return first_term + part * part_length; }
+
+  JRX_DEVICE int taps_along(int axis) const { return windows[axis].taps.divisor(); }
+  // The row-major index of a tap.
+  JRX_DEVICE int tap(int z, int y, int x) const {
+    return (z * taps_along(kY) + y) * taps_along(kX) + x;
+  }
 
   // Where a tap finds its source, from where the target's position puts the window.
   JRX_DEVICE void displace(int tap, int (&by)[kSpace]) const {
@@ -159,7 +165,7 @@ bool try_gradient(Job& job, Variant<Arguments> variant, const Work& work, Argume
   a.batch = narrow(job.gather.axes[0].target_size);
   a.terms = narrow(work.terms);
   a.part_length = narrow(parts.length);
-  narrow.require(round_up(work.terms, parts.length) + work.step);
+  narrow.require(round_up(work.terms, parts.length) + work.step + kThreads);
   narrow.require(parts.count * work.blocks);
   if (!narrow.all_fit()) return false;
 

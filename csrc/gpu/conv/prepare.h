@@ -75,7 +75,7 @@ struct Packing {
 
 // Returns the weights to read: these if they are vectorised, or else a copy that is, if the
 // workspace holds one.
-inline WeightsView pack_weights(Job& job, const Views& views, Packing packing) {
+inline WeightsView pack_weights(Job& job, const Arrays& views, Packing packing) {
   const int targets = static_cast<int>(packing.targets);
   WeightsView weights = views.weights;
   weights.vectorised = weights.has_runs_of(packing.width, targets);

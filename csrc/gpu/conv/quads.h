@@ -40,6 +40,18 @@ JRX_DEVICE T rounded(A x) {
   }
 }
 
+// Element e of some words that hold a type of up to 32 bits.
+template <class T>
+JRX_LONG_DEVICE float element_of(const uint32_t* words, int e) {
+  if constexpr (std::is_same_v<T, Half>) {
+    return widened(Half{static_cast<uint16_t>(words[e / 2] >> 16 * (e % 2))});
+  } else if constexpr (std::is_same_v<T, Bfloat>) {
+    return bit_cast<float>(e % 2 ? words[e / 2] & 0xffff0000 : words[e / 2] << 16);
+  } else {
+    return bit_cast<float>(words[e]);
+  }
+}
+
 // A vectorised quad is 64 bits of a 16-bit type, one vector of float32 or two of float64.
 template <class T, class A>
 JRX_DEVICE void read_vectorised(const T* first, A* quad) {
@@ -85,8 +97,8 @@ struct QuadShape {
 // Reads several quads with all their loads in flight. A channel that does not exist repeats the
 // last.
 template <class T, class A, class Offset, int kCount>
-JRX_DEVICE void load_quads(const void* data, const Offset (&offsets)[kCount], QuadShape shape,
-                           A (&quads)[kCount][kQuad]) {
+JRX_LONG_DEVICE void load_quads(const void* data, const Offset (&offsets)[kCount], QuadShape shape,
+                                A (&quads)[kCount][kQuad]) {
   const T* const array = static_cast<const T*>(data);
   if (shape.vectorised) {
     JRX_UNROLL
@@ -123,7 +135,7 @@ JRX_DEVICE void store_quad_as(T* first, QuadShape shape, const A* quad) {
 
 // The buffer holds T or A.
 template <class T, class A>
-JRX_DEVICE void store_quad(Buffer buffer, int64_t offset, QuadShape shape, const A* quad) {
+JRX_LONG_DEVICE void store_quad(Buffer buffer, int64_t offset, QuadShape shape, const A* quad) {
   if (std::is_same_v<T, A> || buffer.dtype == Dtype::kF32) {
     store_quad_as(static_cast<A*>(buffer.data) + offset, shape, quad);
   } else {
@@ -132,14 +144,14 @@ JRX_DEVICE void store_quad(Buffer buffer, int64_t offset, QuadShape shape, const
 }
 
 // One element of any type, for code whose time goes elsewhere.
-JRX_DEVICE double load_any(Buffer buffer, int64_t index) {
+JRX_LONG_DEVICE double load_any(Buffer buffer, int64_t index) {
   if (buffer.dtype == Dtype::kF64) return static_cast<const double*>(buffer.data)[index];
   if (buffer.dtype == Dtype::kF32) return static_cast<const float*>(buffer.data)[index];
   const uint16_t bits = static_cast<const uint16_t*>(buffer.data)[index];
   return buffer.dtype == Dtype::kF16 ? widened(Half{bits}) : widened(Bfloat{bits});
 }
 
-JRX_DEVICE void store_any(Buffer buffer, int64_t index, double value) {
+JRX_LONG_DEVICE void store_any(Buffer buffer, int64_t index, double value) {
   const float single = static_cast<float>(value);
   if (buffer.dtype == Dtype::kF64) {
     static_cast<double*>(buffer.data)[index] = value;

@@ -5,8 +5,6 @@
 
 namespace jrx::gpu::conv {
 
-constexpr int kLineBytes = 128;
-
 // From one position of a strip to the next, in one array.
 struct Step {
   int y, x;
@@ -36,7 +34,7 @@ struct Strips {
   }
 };
 
-inline Strips plan_strips(const Gather& gather, const Views& views, int length, Narrower& narrow) {
+inline Strips plan_strips(const Gather& gather, const Arrays& views, int length, Narrower& narrow) {
   const GatherAxis &z = gather.axes[1], &y = gather.axes[2], &x = gather.axes[3];
   const int64_t down = divide_up(y.positions(), length), across = divide_up(x.positions(), length);
   // Columns are worth a quarter more threads.
@@ -61,17 +59,12 @@ inline int64_t quads_side_by_side(const Job& job, int64_t quads) {
   return quads % in_a_line == 0 ? in_a_line : quads;
 }
 
-// Returns Family<T, kDepthwise, kVectorised>::variant(). Every variant can read vectorised quads,
-// but one that knows that it will needs fewer registers and has all its loads in flight at once.
-// That is worth its time to compile where there is the least arithmetic to hide a wait.
-template <template <class, bool, bool> class Family>
-auto pick_variant(const Job& job, bool vectorised) {
+// Returns Family<T, kDepthwise>::variant().
+template <template <class, bool> class Family>
+auto pick_variant(const Job& job) {
   return job.visit_type([&](auto type) {
     using T = decltype(type);
-    constexpr bool kHasVectorised = sizeof(T) < sizeof(double);
-    if (!is_depthwise(job.gather)) return Family<T, false, false>::variant();
-    return vectorised ? Family<T, true, kHasVectorised>::variant()
-                      : Family<T, true, false>::variant();
+    return is_depthwise(job.gather) ? Family<T, true>::variant() : Family<T, false>::variant();
   });
 }
 

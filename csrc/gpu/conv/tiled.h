@@ -28,7 +28,7 @@ struct Tile {
   int instance, group, first_row, first_column;
 };
 
-JRX_DEVICE Tile find_tile(const TiledArguments& a, int columns) {
+JRX_LONG_DEVICE Tile find_tile(const TiledArguments& a, int columns) {
   Tile tile;
   Digits digits{static_cast<int>(a.first_block + blockIdx.x)};
   tile.first_column = digits.take(a.column_tiles) * columns;
@@ -46,7 +46,7 @@ JRX_DEVICE Tile find_tile(const TiledArguments& a, int columns) {
 template <class T>
 class TileFetcher {
  public:
-  JRX_DEVICE TileFetcher(const TiledArguments& arguments, const Tile& tile)
+  JRX_LONG_DEVICE TileFetcher(const TiledArguments& arguments, const Tile& tile)
       : a_(arguments), tile_(tile) {
     const ArrayView& source = a_.source;
     const bool along_channels = source.channel_stride == 1;
@@ -71,7 +71,7 @@ class TileFetcher {
   JRX_DEVICE bool has_more() const { return taps_[kZ] < tile_.phases[kZ].taps; }
 
   // Starts the loads of the next panel. Its terms past the last channel are zero on both sides.
-  JRX_DEVICE void fetch() {
+  JRX_LONG_DEVICE void fetch() {
     if (channel_ == 0) start_tap();
     const ArrayView& source = a_.source;
     const int channel = channel_ + vector_ * kPerVector<T>, left = source.channels - channel;
@@ -95,7 +95,7 @@ class TileFetcher {
     advance();
   }
 
-  JRX_DEVICE void write_panel() const {
+  JRX_LONG_DEVICE void write_panel() const {
     Bits128* const first = &Panels<T>::vector(row_, vector_);
     JRX_UNROLL
     for (int i = 0; i < kBands; ++i) first[i * kBandRows * kLineVectors] = values_[i];

@@ -47,7 +47,7 @@ class GradientFetcher {
     return line / kSpan * kSpan + line % kInterleaved * kWidth + line % kSpan / kInterleaved;
   }
 
-  JRX_DEVICE static GradientTile find_tile(const TiledWeightsArguments& a) {
+  JRX_LONG_DEVICE static GradientTile find_tile(const TiledWeightsArguments& a) {
     GradientTile tile;
     Digits digits{static_cast<int>(a.first_block + blockIdx.x)};
     tile.first_column = digits.take(a.column_tiles) * Panels<T>::kColumns;
@@ -59,7 +59,7 @@ class GradientFetcher {
     return tile;
   }
 
-  JRX_DEVICE GradientFetcher(const TiledWeightsArguments& arguments, const GradientTile& tile)
+  JRX_LONG_DEVICE GradientFetcher(const TiledWeightsArguments& arguments, const GradientTile& tile)
       : a_(arguments),
         rows_(take_seat<kDepth / kTerms>()),
         columns_(take_seat<kDepth>()),
@@ -76,7 +76,7 @@ class GradientFetcher {
   }
 
   // Writes down the terms of the panel that starts at `first`.
-  JRX_DEVICE void locate(int first, int end) const {
+  JRX_LONG_DEVICE void locate(int first, int end) const {
     if (threadIdx.x >= kDepth) return;
     const int position = first + threadIdx.x;
     int at[kSpace];
@@ -90,7 +90,7 @@ class GradientFetcher {
   }
 
   // Starts the loads of those terms. Past the last, they are zero on both sides.
-  JRX_DEVICE void fetch() {
+  JRX_LONG_DEVICE void fetch() {
     const ArrayView &source = a_.source, &target = a_.target;
     int64_t offsets[kTerms];
     bool present[kTerms];
@@ -109,7 +109,7 @@ class GradientFetcher {
                      {target.channel_stride, targets_left_, a_.target_has_vectors}, factors_);
   }
 
-  JRX_DEVICE void write_panel() const {
+  JRX_LONG_DEVICE void write_panel() const {
     constexpr int kAtOnce = kTerms < kWidth ? kTerms : kWidth;
     using Run = std::conditional_t<kAtOnce == kWidth, Bits128, Bits64>;
     JRX_UNROLL
@@ -218,7 +218,7 @@ inline bool try_tiled_weights(Job& job) {
     constexpr int kWidth = kPerVector<T>, kDepth = Panels<T>::kDepth;
     Narrower narrow(job.limits.max_index);
     TiledWeightsArguments a{};
-    static_cast<Views&>(a) = view_problem(job, narrow);
+    static_cast<Arrays&>(a) = view_problem(job, narrow);
     a.positions = plan_positions(job.gather, narrow);
     a.source_vectors = narrow.divider(divide_up(a.source.channels, kWidth));
     const int64_t rows = int64_t{a.taps} * a.source_vectors.divisor() * kWidth;

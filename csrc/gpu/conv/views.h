@@ -13,6 +13,8 @@ namespace jrx::gpu::conv {
 // The spatial axes. The batches of all instances make one run of *samples*.
 enum { kZ, kY, kX, kSpace };
 
+constexpr int kLineBytes = 128;  // of the caches
+
 // A thread may count this many positions past the end of an axis.
 constexpr int kMaxOvershoot = 8;
 
@@ -41,7 +43,7 @@ struct ArrayView {
     return channel_stride == 1 && channels % width == 0 && is_aligned(buffer, width);
   }
   constexpr int64_t along(int axis, int steps) const { return int64_t{steps} * strides[axis]; }
-  JRX_DEVICE int64_t offset(const int (&at)[kSpace]) const {
+  JRX_LONG_DEVICE int64_t offset(const int (&at)[kSpace]) const {
     return along(kZ, at[kZ]) + along(kY, at[kY]) + along(kX, at[kX]);
   }
   JRX_DEVICE int64_t channel_offset(int group, int channel) const {
@@ -52,9 +54,8 @@ struct ArrayView {
     const bool z = has(kZ, at[kZ]), y = has(kY, at[kY]), x = has(kX, at[kX]);
     return z & y & x;  // without branches
   }
-  template <bool kKnownVectorised = false>
   JRX_DEVICE QuadShape quad_at(int channel) const {
-    return {channel_stride, channels - channel, kKnownVectorised || vectorised};
+    return {channel_stride, channels - channel, vectorised};
   }
 };
 
@@ -85,7 +86,7 @@ struct AxisView {
   PhaseView first;
   int long_phases;  // so many have as many taps as the first, and the others one fewer
 
-  JRX_DEVICE PhaseView phase(int first_tap) const {
+  JRX_LONG_DEVICE PhaseView phase(int first_tap) const {
     const Division shift = target_step.divide(first.target + first_tap * dilation);
     return {shift.remainder, first.source - shift.quotient, first_tap,
             first.taps - (first_tap >= long_phases)};
@@ -95,13 +96,16 @@ struct AxisView {
   }
 };
 
-// The arrays, and the axes that join them. A depthwise problem appears as one group, in which each
-// channel meets only itself.
-struct Views {
+// A depthwise problem appears as one group, in which each channel meets only itself.
+struct Arrays {
   ArrayView source, target;
   WeightsView weights;
-  AxisView axes[kSpace];
   int groups, taps;
+};
+
+// The arrays, and the axes that join them.
+struct Views : Arrays {
+  AxisView axes[kSpace];
 
   // The row-major index of a tap.
   JRX_DEVICE int tap(int z, int y, int x) const {

@@ -14,12 +14,16 @@ from jax_rocm_ext._core.harness.checks import Check, excess, in_64_bits, normal,
 
 # Groups, and channels a group of the input and of the result.
 _LAYERS = {"depthwise": (37, 1, 1), "grouped": (9, 4, 3), "thin": (1, 67, 3), "wide": (1, 35, 70)}
+# With channels last, a GPU loads these 16 bytes at a time, and slides a window over the first two.
+_ALIGNED = {"depthwise": (40, 1, 1), "grouped": (3, 8, 4), "wide": (2, 40, 24)}
 _SPACES = {1: (150,), 2: (11, 13), 3: (3, 4, 5)}
 _FLOATS = ("float32", "float64", "bfloat16", "float16")
 
 
-def _convolved(x: np.ndarray, w: np.ndarray, cotangent: np.ndarray) -> list[np.ndarray]:
-    """By the definition, at stride 2: the result and both gradients.
+def _convolved(
+    x: np.ndarray, w: np.ndarray, cotangent: np.ndarray, stride: int
+) -> list[np.ndarray]:
+    """By the definition: the result and both gradients.
 
     Activations are `[batch, *space, groups, channels]`, and weights `[*taps, inputs, groups,
     outputs]`.
@@ -27,7 +31,7 @@ def _convolved(x: np.ndarray, w: np.ndarray, cotangent: np.ndarray) -> list[np.n
     y, dx, dw = map(np.zeros_like, (cotangent, x, w))
     space = x.shape[1:-2]
     for tap in np.ndindex(w.shape[:-3]):
-        along = (slice(k, k + 2 * n, 2) for k, n in zip(tap, space, strict=True))
+        along = (slice(k, k + stride * n, stride) for k, n in zip(tap, space, strict=True))
         reached = (slice(None), *along)
         y[reached] += np.einsum("...gi,igo->...go", x, w[tap])
         dx += np.einsum("...go,igo->...gi", cotangent[reached], w[tap])
@@ -37,19 +41,24 @@ def _convolved(x: np.ndarray, w: np.ndarray, cotangent: np.ndarray) -> list[np.n
 
 
 def _convolutions(
-    layer: tuple[int, ...], rank: int, channels_first: bool, dtype: str, precision: str = "highest"
+    layer: tuple[int, ...],
+    rank: int,
+    channels_first: bool,
+    dtype: str,
+    stride: int = 2,
+    precision: str = "highest",
 ) -> float:
     (groups, inputs, outputs), space = layer, _SPACES[rank]
     x = normal((3, *space, groups, inputs), dtype)
     w = normal((*(3,) * rank, inputs, groups, outputs), dtype)
-    cotangent = normal((3, *(2 * n + 1 for n in space), groups, outputs), dtype)
+    cotangent = normal((3, *(stride * (n - 1) + 3 for n in space), groups, outputs), dtype)
     if precision != "highest":  # TF32 holds whatever float16 does
         x, w, cotangent = (a.astype(np.float16).astype(dtype) for a in (x, w, cotangent))
     axis, names = 1 if channels_first else -1, "HWD"[:rank]
     layout = f"NC{names}" if channels_first else f"N{names}C"
     convolve = functools.partial(
         jrx.conv_transpose,
-        strides=(2,) * rank,
+        strides=(stride,) * rank,
         padding="VALID",
         dimension_numbers=(layout, f"{names}IO", layout),
         feature_group_count=groups,
@@ -69,8 +78,10 @@ def _convolutions(
 
     exact = list(map(in_64_bits, (x, w, cotangent)))
     results = with_gradients(*laid_out(cotangent, x, w))
-    references = laid_out(*_convolved(*exact)), laid_out(*_convolved(*map(np.abs, exact)))
-    return _worst(results, *references, dtype)
+    expected, magnitudes = (
+        laid_out(*_convolved(a, b, c, stride)) for a, b, c in (exact, map(np.abs, exact))
+    )
+    return _worst(results, expected, magnitudes, dtype)
 
 
 def _far_apart() -> float:
@@ -106,7 +117,12 @@ def _checks() -> Iterator[Check]:
     for (dtype, name, first), rank in zip(cases, itertools.cycle(_SPACES)):
         title = f"{name} {rank}-D convolutions of {dtype}, channels {'first' if first else 'last'}"
         yield Check(title, functools.partial(_convolutions, _LAYERS[name], rank, first, dtype))
-    in_tf32 = functools.partial(_convolutions, _LAYERS["wide"], 1, False, "float32", "high")
+    for dtype, name in itertools.product(("float32", "bfloat16", "float16"), _ALIGNED):
+        title = f"unstrided {name} convolutions of {dtype}, in whole vectors of channels"
+        yield Check(title, functools.partial(_convolutions, _ALIGNED[name], 2, False, dtype, 1))
+    planar = functools.partial(_convolutions, _LAYERS["grouped"], 2, True, "bfloat16", 1)
+    yield Check("unstrided grouped convolutions of bfloat16, channels first", planar)
+    in_tf32 = functools.partial(_convolutions, _LAYERS["wide"], 1, False, "float32", 2, "high")
     yield Check("wide convolutions of float32 that allow TF32", in_tf32)
     yield Check("convolutions of float32 with strides past 32 bits", _far_apart)
 
