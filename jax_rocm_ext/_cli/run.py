@@ -53,13 +53,20 @@ def run(options: argparse.Namespace) -> int:
         except OSError as error:
             raise UserError(f"cannot write --report {options.report}: {error.strerror}") from None
 
-    path = os.environ.get("PYTHONPATH")
+    given = _first_environment()
+    path = given.get("PYTHONPATH")
     settings = {"ops": ops, "report": report, "path": path}
-    environment = os.environ | {
+    environment = given | {
         "JRX_RUN": json.dumps(settings),
         "PYTHONPATH": os.pathsep.join(filter(None, (str(_STARTUP), path))),
     }
     os.execve(sys.executable, [sys.executable, *_python_options(), *options.program], environment)
+
+
+def _first_environment() -> dict[str, str]:
+    """As this process got it, before importing JAX added to it."""
+    entries = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
+    return {name: value for name, _, value in (each.partition("=") for each in entries) if name}
 
 
 def _python_options() -> list[str]:

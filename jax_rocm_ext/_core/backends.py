@@ -6,7 +6,6 @@ import dataclasses
 import functools
 import importlib
 import re
-import threading
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,7 +13,7 @@ from types import ModuleType
 
 import jax
 
-from jax_rocm_ext._core import cuda_driver, hip_runtime, remedies
+from jax_rocm_ext._core import cuda_driver, hip_runtime, remedies, threads
 
 # Lowering rules name a platform in lower case. The FFI registry wants these spellings.
 _REGISTRY_NAMES = {"cpu": "cpu", "rocm": "ROCM", "cuda": "CUDA"}
@@ -84,25 +83,20 @@ def prove_registration(target: str, device: jax.Device) -> None:
     and fail only in the program that calls it.
     """
     array = jax.ShapeDtypeStruct((1,), "float32")
-    errors = []
 
     def compile_probe() -> None:
-        try:
-            with jax.default_device(device):
-                jax.jit(jax.ffi.ffi_call(target, array)).lower(array).compile()
-        except RuntimeError as error:
-            errors.append(str(error).partition("\n")[0])
+        with jax.default_device(device):
+            jax.jit(jax.ffi.ffi_call(target, array)).lower(array).compile()
 
-    # A new thread has none of the meshes and traces of the program that is being lowered.
-    thread = threading.Thread(target=compile_probe)
-    thread.start()
-    thread.join()
-    if errors:
+    try:
+        threads.apart(compile_probe)
+    except RuntimeError as error:
+        said = str(error).partition("\n")[0]
         raise remedies.RemediableError(
-            f"JAX's plugin has not accepted the kernels ({errors[0]}); "
+            f"JAX's plugin has not accepted the kernels ({said}); "
             f"install the plugin for jax {jax.__version__}, as docs/install/rocm.md describes",
             remedies.LIST_PACKAGES,
-        )
+        ) from None
 
 
 def _jaxlib_ffi_version() -> tuple[int, ...]:

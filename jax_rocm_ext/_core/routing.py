@@ -168,7 +168,7 @@ def _first_match(
 
 
 def _why_it_won(timing: tuning.Timing) -> str:
-    is_fastest = timing.winner == min(timing.seconds, key=timing.seconds.__getitem__, default=None)
+    is_fastest = timing.winner == min(timing.seconds, key=timing.seconds.__getitem__)
     timed = "timed" if timing.share >= 1 else f"timed on {100 * timing.share:.2g}% of the call"
     return f"{timed}, {'it was the fastest' if is_fastest else 'no other was clearly faster'}"
 

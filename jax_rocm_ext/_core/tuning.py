@@ -38,9 +38,11 @@ class Timing:
         match entry:
             case {"winner": str(winner), "seconds": dict(seconds)}:
                 numbers = [*seconds.values(), share := entry.get("share", 1)]
-                if all(type(x) in (int, float) and 0 < x < 1e9 for x in numbers):
+                if winner in seconds and all(
+                    type(x) in (int, float) and 0 < x < 1e9 for x in numbers
+                ):
                     return cls(winner, dict(seconds), share)
-        raise ValueError('must have a "winner", and positive "seconds" for its candidates')
+        raise ValueError('must have positive "seconds" by candidate, and one of those as "winner"')
 
     def stored(self) -> dict[str, Any]:
         seconds = {name: float(f"{x:.4g}") for name, x in self.seconds.items()}
@@ -101,6 +103,8 @@ def read(file: Path) -> Tuning:
             yield from entries(inner, key, depth - 1) if depth > 1 else [(key, inner)]
 
     content = _FORMAT.read(file)
+    if "measured" in content:
+        content.setdefault("devices", {})
     for name, side in entries(content.get("devices"), "devices", 3):
         if side not in ("native", "xla"):
             raise _FORMAT.damaged(file, f'"{name}" must be "native" or "xla", not {side!r}')

@@ -159,6 +159,12 @@ def test_a_huge_batch_is_timed_on_a_part_and_a_huge_matrix_not_at_all(race):
     assert len(race.entrants) == 1
 
 
+def test_a_part_that_is_far_too_short_grows(monkeypatch):
+    monkeypatch.setattr(contest.Contest, "cpu_slowdown", 1 << 21)
+    monkeypatch.setattr(trial, "_CPU_SECONDS", 1e6)
+    assert "% of the call" not in row_of_sum().reason
+
+
 def test_no_candidate_can_abort_miopen_or_pass_its_indices():
     def contests(layer, dtype):
         types = [jax.ShapeDtypeStruct(shape, dtype) for shape in layer.shapes[:2]]

@@ -147,7 +147,7 @@ def test_an_absent_device_follows_what_all_of_its_platform_agree_on(race):
         folder = cache.root() / absent / cache._versions() / machine
         folder.mkdir(parents=True)
         cache._FORMAT.write(
-            folder / cache._file(NAME), {"call": NAME, **Timing(winner, {}).stored()}
+            folder / cache._file(NAME), {"call": NAME, **Timing(winner, {winner: 1}).stored()}
         )
         return jrx.explain(column_sums, TERMS, platform=absent)[0].route
 
@@ -158,7 +158,7 @@ def test_an_absent_device_follows_what_all_of_its_platform_agree_on(race):
 
 def test_a_pin_wins_over_a_timing_and_that_over_a_measured_class(race, monkeypatch):
     content = tuning.Tuning()
-    content.record(jax.devices()[0], "sum/narrow-columns float32", Timing("kernel", {}))
+    content.record(jax.devices()[0], "sum/narrow-columns float32", Timing("kernel", {"kernel": 1}))
     tuning.write(tuning.path(), content)
     assert row_of_sum().route == "stock"
     routes.pin({"sum/narrow-columns": "native"})

@@ -52,7 +52,8 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("program", [["witness.py"], ["-m", "witness"]], ids=["script", "module"])
-def test_a_program_sees_no_difference(program, folder):
+def test_a_program_sees_no_difference(program, folder, monkeypatch):
+    monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL")  # which importing JAX sets
     options, arguments = ["-W", "default", "-O"], [*program, "--ops", "-h", "--", "two words", "-m"]
     plain = python(*options, *arguments, path=[folder])
     ours = python(*options, *RUN, "--ops", "sum", "conv", *arguments, path=[folder])

@@ -195,9 +195,21 @@ def test_tune_names_an_unknown_class_and_keeps_it(file, monkeypatch, capsys):
         VERSION_1.read_text().replace('"devices"', '"other"'),
         VERSION_1.read_text().replace('"version": 1', '"version": 3'),
         VERSION_2.read_text().replace("0.00021", "NaN"),
+        VERSION_2.read_text().replace('"winner": "kernel"', '"winner": "native"'),
         VERSION_2.read_text().replace('"rocm": {', '"rocm": {"x": [], '),
     ],
-    ids=["empty", "list", "deep", "cut", "winner", "no-devices", "newer", "seconds", "measured"],
+    ids=[
+        "empty",
+        "list",
+        "deep",
+        "cut",
+        "winner",
+        "no-devices",
+        "newer",
+        "seconds",
+        "no-candidate",
+        "measured",
+    ],
 )
 def test_a_damaged_file_gets_one_warning_and_is_kept(text, file, capsys):
     file.write_text(text)

@@ -81,3 +81,14 @@ def test_linear_algebra_that_stays_stock_is_counted_by_calls():
 
     rows = [row for row in jrx.explain(function, A[0], A[0, 0]) if "no kernel for" in row.reason]
     assert [(row.operation, row.count) for row in rows] == [("eigh", 2), ("svd", 1)]
+
+
+def test_a_composite_and_an_export_with_a_symbolic_batch():
+    def padded(x):
+        return jnp.pad(x, ((0, 0), (0, 4))) @ jnp.ones((8, 3))
+
+    with jrx.recording() as rows:
+        lax.composite(lambda a: jrx.det(a), "my.det")(A)
+        x = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, 4"), "float32")
+        assert "custom_call" not in jax.export.export(jax.jit(padded))(x).mlir_module()
+    assert [row.operation for row in rows] == ["det", "padded dot"]

@@ -1,9 +1,10 @@
 """Times candidates in turns, so that a drift in the machine's speed hits them alike."""
 
 import math
-import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
 
 # Makes so many calls, and waits for the last.
 Run = Callable[[int], object]
@@ -40,6 +41,6 @@ def winner(samples: Samples) -> str:
     holder, *challengers = samples
     for name in challengers:
         margin = _MARGIN_IF_FEW if len(samples[holder]) < _FEW else MARGIN
-        if margin * statistics.median(samples[name]) < min(samples[holder]):
+        if margin * np.median(samples[name]) < min(samples[holder]):
             holder = name
     return holder

@@ -2,9 +2,8 @@
 
 import contextlib
 import functools
-import statistics
+import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
@@ -12,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, Device
 
-from jax_rocm_ext._core import contexts, switch
+from jax_rocm_ext._core import contexts, switch, threads
 from jax_rocm_ext._core.autotune import timing
 from jax_rocm_ext._core.autotune.contest import Contest
 from jax_rocm_ext._core.tuning import Timing
@@ -30,18 +29,20 @@ class Limits(NamedTuple):
     nbytes: int
 
 
-# A GPU's part is as large as the largest last cache. A CPU's takes 40 ms at its slowest.
+# A GPU's part is as large as the largest last cache.
 GPU_LIMITS, CPU_LIMITS = Limits(1 << 34, 1 << 28), Limits(1 << 31, 1 << 25)
+# A CPU's should take its slowest candidate so long. One that is far shorter is made anew.
+_CPU_SECONDS, _MIN_GROWTH = 0.04, 4
 # Of the largest result, by the bits of its type. A 32-bit product may be one of TF32.
 _TOLERANCES = {16: 2e-2, 32: 2e-3, 64: 1e-9}
 
 
-def part_of(contest: Contest, platform: str) -> Contest | None:
+def part_of(contest: Contest, platform: str, growth: float = 1) -> Contest | None:
     """As much of the call as the limits allow. None if that is less than one matrix or row."""
     limits = CPU_LIMITS if platform == "cpu" else GPU_LIMITS
 
     def load(each: Contest) -> float:
-        work = each.work * (each.cpu_slowdown if platform == "cpu" else 1)
+        work = each.work * (each.cpu_slowdown / growth if platform == "cpu" else 1)
         return max(work / limits.work, each.nbytes / limits.nbytes)
 
     part = contest.part(1 / max(load(contest), 1))
@@ -52,24 +53,26 @@ def run(
     contest: Contest, candidates: Sequence["Route[Any]"], device: Device
 ) -> tuple[Timing | None, Faults]:
     """No timing comes of a call that is too large, of a full device, or if the first one fails."""
-    if (part := part_of(contest, device.platform)) is None:
+    if (first := part_of(contest, device.platform)) is None:
         return None, {}
     settings = _settings(device)
 
-    def in_thread() -> tuple[timing.Samples, Faults]:
+    def race() -> tuple[Timing, Faults]:
         with contextlib.ExitStack() as stack:
             for setting, value in settings:
                 stack.enter_context(setting(value))
-            return _sample(part, candidates)
+            part, field = first, _checked(first, candidates)
+            larger = part_of(contest, device.platform, _CPU_SECONDS / field.slowest)
+            if larger and larger.work >= _MIN_GROWTH * part.work:
+                part, field = larger, _checked(larger, candidates)
+            samples = timing.sample(field.runs)
+        seconds = {name: float(np.median(each)) for name, each in samples.items()}
+        return Timing(timing.winner(samples), seconds, part.work / contest.work), field.faults
 
     try:
-        # A new thread has none of the meshes and traces of the program that is being lowered.
-        with ThreadPoolExecutor(1) as pool:
-            samples, faults = pool.submit(in_thread).result()
+        return threads.apart(race)
     except Exception as error:
         return None, {"": f"XLA could not run it, so the default route holds ({_brief(error)})"}
-    seconds = {name: statistics.median(each) for name, each in samples.items()}
-    return Timing(timing.winner(samples), seconds, part.work / contest.work), faults
 
 
 def _settings(device: Device) -> list[tuple[Callable[[Any], Any], Any]]:
@@ -87,8 +90,14 @@ def _settings(device: Device) -> list[tuple[Callable[[Any], Any], Any]]:
     ]
 
 
-def _sample(part: Contest, candidates: Sequence["Route[Any]"]) -> tuple[timing.Samples, Faults]:
-    operands = jax.jit(part.operands)()
+class _Field(NamedTuple):
+    runs: dict[str, timing.Run]  # of the candidates that are right
+    faults: Faults
+    slowest: float  # of their first runs, in seconds
+
+
+def _checked(part: Contest, candidates: Sequence["Route[Any]"]) -> _Field:
+    operands, slowest = jax.block_until_ready(jax.jit(part.operands)()), 1e-6
     calls: dict[str, Callable[[], Any]] = {}
     camps: list[tuple[Any, list[str]]] = []  # each distinct result, with those who gave it
     faults: Faults = {}
@@ -98,7 +107,9 @@ def _sample(part: Contest, candidates: Sequence["Route[Any]"]) -> tuple[timing.S
             compiled = (
                 jax.jit(functools.partial(part.compute, candidate)).lower(*operands).compile()
             )
+            began = time.perf_counter()
             results = jax.block_until_ready(compiled(*operands))
+            slowest = max(slowest, time.perf_counter() - began)
         except Exception as error:
             # A full device says nothing of a candidate, and its libraries each have their own word.
             if candidate is candidates[0] or "RESOURCE_EXHAUSTED" in str(error):
@@ -119,7 +130,7 @@ def _sample(part: Contest, candidates: Sequence["Route[Any]"]) -> tuple[timing.S
             f"the candidate {name!r} disagrees with {majority[0]!r} and is dropped; "
             "run python -m jax_rocm_ext selftest"
         )
-    return timing.sample({x: functools.partial(_repeat, calls[x]) for x in majority}), faults
+    return _Field({x: functools.partial(_repeat, calls[x]) for x in majority}, faults, slowest)
 
 
 def _repeat(call: Callable[[], Any], times: int) -> None:

@@ -137,6 +137,7 @@ def has_idle_lanes(call: Call) -> bool:
 
 def worst_slowdown(call: Call) -> int:
     """A bound on XLA's time over that of a matrix product with the kernel's multiply-adds."""
+    zeros = 1 if call.result == "coarse" else math.prod(call.geometry.strides)
     groups = min(call.geometry.groups * math.prod(call.instances), _MOST_WASTEFUL_GROUPS)
     is_product = _suits_xla(call) and call.dtype != np.float64 and call.result != "weights"
-    return math.prod(call.geometry.strides) * groups * (1 if is_product else 2 * _SLOWDOWN)
+    return zeros * groups * (1 if is_product else 2 * _SLOWDOWN ** (1 + (call.geometry.rank == 3)))

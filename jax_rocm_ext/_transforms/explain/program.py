@@ -8,6 +8,9 @@ from jax.interpreters.mlir import ir
 
 from jax_rocm_ext._core.journal import Entry, Journal
 
+# The attribute that names the function which an operation calls.
+_CALLEES = {"func.call": "callee", "stablehlo.composite": "decomposition"}
+
 
 def live_entries(module: Any, journal: Journal) -> list[Entry]:
     """In the program's order, and once for each call of the function that holds one.
@@ -40,8 +43,8 @@ def live_entries(module: Any, journal: Journal) -> list[Entry]:
                 backwards += [] if needed.isdisjoint(read) else [entry]
                 continue
             inner = [of_block(each, read) for each in blocks_of(operation)]
-            if operation.name == "func.call":
-                inner = [of_function(ir.FlatSymbolRefAttr(operation.attributes["callee"]).value)]
+            if callee := _CALLEES.get(operation.name):
+                inner = [of_function(ir.FlatSymbolRefAttr(operation.attributes[callee]).value)]
             acts = _has_effect(operation) or any(effect for _, effect in inner)
             if acts or not len(operation.results) or not needed.isdisjoint(operation.results):
                 has_effect |= acts

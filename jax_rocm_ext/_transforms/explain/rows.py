@@ -112,7 +112,8 @@ def recorded_dots() -> Iterator[Callable[[Any], list[Row]]]:
 
 
 def _of_dot(dot: "Candidate", is_applied: bool) -> Row:
-    saved = f"{dot.operations_saved:,} operations: {dot.reason}"
+    count = dot.operations_saved  # which is symbolic in an export
+    saved = f"{f'{count:,}' if isinstance(count, int) else count} operations: {dot.reason}"
     if not dot.rewritten:
         route, reason = "stock", dot.reason
     elif is_applied:
