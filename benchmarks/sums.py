@@ -16,6 +16,10 @@ def _is_plain(row: Row) -> bool:
     return row.kind == "sum"
 
 
+def _is_swept(row: Row) -> bool:
+    return _is_plain(row) and row.in_sweep
+
+
 def _has_producer(row: Row) -> bool:
     return not _is_plain(row)
 
@@ -30,6 +34,14 @@ CPU: tuple[Target[Row], ...] = (
     Target("sum(x), time over the floor", _is_plain, _OVER_FLOOR, 1.15, at_most=True),
     Target(
         "sum(x), time over the floor", _is_plain, _OVER_FLOOR, 2, on_every_row=True, at_most=True
+    ),
+    Target(
+        "sum(x) of odd shapes, time over the floor",
+        _is_swept,
+        _OVER_FLOOR,
+        1.5,
+        on_every_row=True,
+        at_most=True,
     ),
     *_RIVALS,
 )

@@ -100,7 +100,7 @@ def test_every_run_gives_the_same_bits(route, dtype):
 
 
 _ON_SOME_CORES = """
-    import os
+    import hashlib, os
     os.sched_setaffinity(0, {cores})
     import jax, numpy as np, jax_rocm_ext as jrx
 
@@ -108,7 +108,12 @@ _ON_SOME_CORES = """
     function = lambda a: [
         jrx.sum(a, axes, implementation="native") for axes in (None, 0, 2, (0, 1), (0, 2))
     ]
-    print(*(np.asarray(result).tobytes().hex() for result in jax.jit(function)(a)))
+    short = lambda a: [  # tiles that are read in streams, or alone at the end of a range
+        jrx.sum(jax.numpy.resize(a, shape), 1, implementation="native")
+        for shape in [(150_001, 11), (6007, 301), (1511, 70, 17)]
+    ]
+    results = jax.jit(lambda a: function(a) + short(a))(a)
+    print(*(hashlib.sha256(np.asarray(result)).hexdigest() for result in results))
 """
 
 
@@ -122,7 +127,7 @@ def test_the_number_of_threads_changes_no_bit():
         output_of(_ON_SOME_CORES.format(cores=some), JAX_NUM_CPU_DEVICES="1").split()
         for some in (cores[:1], cores)
     )
-    assert [a == b for a, b in zip(alone, together, strict=True)] == [True] * 5
+    assert [a == b for a, b in zip(alone, together, strict=True)] == [True] * 8
 
 
 @pytest.mark.full

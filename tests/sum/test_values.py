@@ -52,6 +52,22 @@ EDGES = (
 # Few results from over 2^18 terms, which threads or blocks share.
 SPLIT = (((87_391, 3), 0), ((262_147,), 0), ((257, 1031), 0), ((43, 3, 2053), (0, 2)))
 
+# Shapes of 4 MiB of float32 and more, which a CPU reads in several streams.
+STREAMED = (
+    ((530_003, 2), 1),  # rows of one lane or two
+    ((270_001, 4), 1),
+    ((100_003, 11), 1),  # short rows
+    ((3511, 301), 1),  # long rows
+    ((90_001, 4, 3), 1),  # narrow groups
+    ((30_011, 4, 9), 1),
+    ((887, 70, 17), 1),  # slabs, several to a tile
+    ((97, 1201, 9), 1),  # slabs of several chains
+    ((211, 5003), 1),
+    ((3, 120_011, 3), 1),  # runs that are cut into eighths
+    ((701, 1501), 0),
+    ((67, 17_011), 0),  # wide lines
+)
+
 
 @functools.cache
 def _program(cases, implementation):
@@ -92,6 +108,14 @@ def test_edges(route, dtype):
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "complex128", "int8", "uint64"])
 def test_split_sums(route, dtype):
     _check(SPLIT if dtype == "float32" else SPLIT[:1], route, dtype)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "complex64", "int16"])
+def test_streamed_sums(route, dtype):
+    if route.implementation != "native" or routes.backend().is_gpu:
+        pytest.skip("only the CPU's kernel has streams")
+    longer = 2 if dtype in ("bfloat16", "int16") else 1
+    _check(tuple(((longer * n, *rest), axes) for (n, *rest), axes in STREAMED), route, dtype)
 
 
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "int16", "uint16", "int32", "uint32"])

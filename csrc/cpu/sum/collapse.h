@@ -1,5 +1,5 @@
 // Sums the middle axis of a line [groups][count][inner]. Vectors may overhang the end of the line
-// and of its sums by up to kLinePitch - kLineCapacity elements; what they find there is ignored.
+// and of its sums by up to kOverhang elements; what they find there is ignored.
 #pragma once
 
 #include <optional>
@@ -10,65 +10,124 @@ namespace jrx::cpu::JRX_ISA {
 
 // Lanes run along `inner`. A vector that is too long spills into the next group, which mends it.
 template <class In, class A>
-void collapse_columns(const In* line, int groups, int terms, int inner, A* sums, Lookahead next) {
-  with_count(terms, [=](auto count) {
+void collapse_columns(const Lines<In, A>& lines, int terms, int inner) {
+  with_count(terms, [&](auto count) {
     const int64_t pitch = inner, segment = count * pitch;
-    for (int group = 0; group < groups; ++group) {
-      next.fetch(group * segment, segment);
-      const In* const source = line + group * segment;
+    lines.walk(1, segment, inner, [=](const In* group, A* sums, Lookahead next) JRX_LAMBDA {
       int i = 0;
       do {
-        const auto row = [&](int r) { return load_sums<A>(source + r * pitch + i); };
-        store_vector(sum_vectors(count, row), sums + group * pitch + i);
-      } while ((i += kSums<A>) < inner);
-    }
+        next.fetch(count * i, count * kSums<A>);
+        const auto row = [&](int r) { return load_sums<A>(group + r * pitch + i); };
+        store_vector(sum_vectors(count, row), sums + i);
+      } while ((i += kSums<A>) < pitch);
+    });
   });
 }
 
-// Lanes run along the groups, by a transpose. Reads up to a vector's worth of groups past the end.
-template <class A>
-void collapse_short_rows(const A* line, int groups, int terms, A* sums, Lookahead next) {
+// Rows of one lane or of two need no transpose.
+template <int kLanesInRow, class In, class A>
+void collapse_tiny_rows(const Lines<In, A>& lines) {
+  constexpr int kElements = kVectorBytes / sizeof(In), kCount = kLanesInRow * kElements / kSums<A>;
+  lines.walk(2 / kLanesInRow * kSums<A>, kCount, 1,
+             [](const In* rows, A* sums, Lookahead next) JRX_LAMBDA {
+               next.fetch(0, 2 * kElements);
+               const auto a = as_vec<A>(sums_in_place<In, A>(load_vector<Words>(rows)));
+               const auto b = as_vec<A>(sums_in_place<In, A>(load_vector<Words>(rows + kElements)));
+               if constexpr (kLanesInRow == 1) {
+                 store_vector(a.raw, sums);
+                 store_vector(b.raw, sums + kSums<A>);
+               } else {
+                 const auto even = shuffle<EverySecond<0>>(a, b),
+                            odd = shuffle<EverySecond<1>>(a, b);
+                 store_vector(as_sums<A>(even) + as_sums<A>(odd), sums);
+               }
+             });
+}
+
+// Each row is added up in a piece of 16 bytes, and one transpose then finishes as many rows as a
+// vector has lanes. Reads up to so many rows past the end.
+template <class In, class A>
+void collapse_short_rows(const Lines<In, A>& lines, int count) {
   using T = Shuffled<A>;
-  with_count(terms, [=](auto count) {
-    for (int group = 0; group < groups; group += kSums<A>) {
-      const T* const rows = reinterpret_cast<const T*>(line + group * count);
-      if (count == 2) {
-        next.fetch(2 * group, 2 * kSums<A>);
-        const auto pair = load_pack<Complex<Vec<T>>>(rows);
-        store_vector(as_sums<A>(pair.re) + as_sums<A>(pair.im), sums + group);
-        continue;
-      }
-      Sums<A> total{};
-      for (int first = 0; first < count; first += kPiece<T>) {
-        next.fetch(group * count + first * kSums<A>, kPiece<T> * kSums<A>);
-        Vec<T> columns[kPiece<T>];
-        load_columns<kPiece<T>>(rows + first, count, columns);
-        const auto column = [&](int j) {
-          return first + j < count ? as_sums<A>(columns[j]) : Sums<A>{};
-        };
-        total += sum_vectors(kPiece<T>, column);
-      }
-      store_vector(total, sums + group);
+  constexpr int kRows = kPiece<T>, kElements = 16 / sizeof(In);
+  const int last = (count - 1) / kElements * kElements;
+  const Words in_row = mask_of<In>([&](int i) { return last + i % kElements < count; });
+  const int64_t pitch = count;
+
+  lines.walk(kSums<A>, count, 1, [=](const In* rows, A* sums, Lookahead next) JRX_LAMBDA {
+    const auto pieces = [&](int row, int at) JRX_LAMBDA {
+      const T* const source = reinterpret_cast<const T*>(rows + row * pitch + at);
+      return reinterpret_cast<Words>(
+          load_pieces(source, pitch * int{kRows * sizeof(In) / sizeof(T)}).raw);
+    };
+    Sums<A> totals[kRows];
+    next.fetch(last * kSums<A>, kElements * kSums<A>);
+    JRX_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      totals[row] = sums_in_place<In, A>(pieces(row, last) & in_row);
     }
+    for (int at = 0; at < last; at += kElements) {
+      next.fetch(at * kSums<A>, kElements * kSums<A>);
+      JRX_UNROLL
+      for (int row = 0; row < kRows; ++row) totals[row] += sums_in_place<In, A>(pieces(row, at));
+    }
+
+    // Halves the lanes of both, and zips them in runs of so many.
+    const auto merge = [](Sums<A> x, Sums<A> y, auto run) JRX_LAMBDA {
+      Vec<T> a = as_vec<A>(x), b = as_vec<A>(y);
+      zip<kPiece<T>, run>(a, b);
+      return as_sums<A>(a) + as_sums<A>(b);
+    };
+    constexpr std::integral_constant<int, 1> singly;
+    Sums<A> total = merge(totals[0], totals[1], singly);
+    if constexpr (kRows == 4) {
+      total = merge(total, merge(totals[2], totals[3], singly), std::integral_constant<int, 2>{});
+    }
+    store_vector(total, sums);
   });
 }
 
 // Lanes run along each row, and are added up at its end. A row's last vector overlaps the one
 // before, so rows that fill a vector can be read straight from the operand.
 template <class In, class A>
-void collapse_long_rows(const In* line, int groups, int count, A* sums, Lookahead next) {
+void collapse_long_rows(const Lines<In, A> lines, int count) {
   using V = Vec<Shuffled<A>>;
-  const int whole = count / kSums<A>;
-  const auto fresh = V::lane_indices() >= V(static_cast<Shuffled<A>>(kSums<A> - count % kSums<A>));
-  const auto add = [&](V a, V b) { return as_vec<A>(as_sums<A>(a) + as_sums<A>(b)); };
-  for (int group = 0; group < groups; ++group, line += count) {
-    const auto vector = [&](int i) {
-      next.fetch(group * count + i * kSums<A>, 1);
-      return load_sums<A>(line + i * kSums<A>);
-    };
-    const V tail = select(fresh, as_vec<A>(load_sums<A>(line + count - kSums<A>)), V(0));
-    sums[group] =
-        as_sums<A>(across_lanes(add(tail, as_vec<A>(sum_vectors(whole, vector))), add))[0];
+  constexpr bool kInPlace = kSumsInPlace<In, A>;
+  using Loaded = std::conditional_t<kInPlace, In, A>;
+  constexpr int kElements = kVectorBytes / sizeof(Loaded);
+  const int whole = (count - 1) / kElements;
+  const Words fresh =
+      mask_of<Loaded>([&](int i) { return count - kElements + i >= whole * kElements; });
+
+  const auto words = [=](int64_t at) JRX_LAMBDA {
+    lines.next.from(at).fetch(0, 1);
+    if constexpr (kInPlace) return load_vector<Words>(lines.first + at);
+    return reinterpret_cast<Words>(load_sums<A>(lines.first + at));
+  };
+  const auto add = [](V a, V b) { return as_vec<A>(as_sums<A>(a) + as_sums<A>(b)); };
+  const auto eight_or_fewer = [&](int64_t first, int vectors) JRX_LAMBDA {
+    return sum_vectors(vectors, [&](int i) JRX_LAMBDA {
+      return sums_in_place<Loaded, A>(words(first + i * kElements));
+    });
+  };
+
+  // A row is too long for one turn, so the lines change every eight vectors.
+  const int rest = whole % 8, before = (whole - rest) * kElements;
+  for (int group = 0; group < lines.groups; ++group) {
+    const int64_t row = group * count;
+    Sums<A> totals[kStreams] = {};
+    for (int at = 0; at < before; at += 8 * kElements) {
+      for (int line = 0; line < lines.count; ++line) {
+        totals[line] += eight_or_fewer(line * lines.pitch + row + at, 8);
+      }
+    }
+    for (int line = 0; line < lines.count; ++line) {
+      const int64_t first = line * lines.pitch + row;
+      const Sums<A> head = totals[line] + eight_or_fewer(first + before, rest);
+      const Sums<A> tail = sums_in_place<Loaded, A>(words(first + count - kElements) & fresh);
+      lines.sums[line * kLinePitch + group] =
+          as_sums<A>(across_lanes(as_vec<A>(head + tail), add))[0];
+    }
   }
 }
 
@@ -82,23 +141,40 @@ class Collapse {
   // Whether a line of this type can be read as it is. Others are widened to A first.
   template <class In>
   bool reads() const {
-    const bool needs_no_transpose = narrow_ || inner_ > 1;
-    return std::is_same_v<In, A> || has_long_rows() || (std::is_enum_v<In> && needs_no_transpose);
+    return kSumsInPlace<In, A> || has_long_rows<In>() || (std::is_enum_v<In> && inner_ > 1);
+  }
+
+  // Whether it works in steps that are small enough to read several streams.
+  template <class In>
+  bool takes_turns() const {
+    const int step = count_ * (inner_ == 1 ? kSums<A> : inner_);
+    return has_long_rows<In>() || step * sizeof(In) <= kMaxTurnBytes;
   }
 
   template <class In>
-  void operator()(const In* line, int groups, A* sums, Lookahead next) const {
-    if (has_long_rows()) return collapse_long_rows(line, groups, count_, sums, next);
+  void operator()(const Lines<In, A>& lines) const {
+    if (has_long_rows<In>()) return collapse_long_rows(lines, count_);
     if constexpr (std::is_same_v<In, A> || std::is_enum_v<In>) {
-      if (narrow_) return narrow_->collapse(line, groups, sums, next);
-      if (inner_ > 1) return collapse_columns(line, groups, count_, inner_, sums, next);
+      if (narrow_) return narrow_->collapse(lines);
+      if (inner_ > 1) return collapse_columns(lines, count_, inner_);
     }
-    if constexpr (std::is_same_v<In, A>) collapse_short_rows(line, groups, count_, sums, next);
+    if constexpr (kSumsInPlace<In, A>) {
+      if constexpr (sizeof(In) < sizeof(A)) {
+        if (count_ == 2) return collapse_tiny_rows<1>(lines);
+      }
+      if (count_ * sizeof(In) == 2 * sizeof(A)) return collapse_tiny_rows<2>(lines);
+      collapse_short_rows(lines, count_);
+    }
   }
 
  private:
-  // From this length on, a row repays its own sum across the lanes.
-  bool has_long_rows() const { return inner_ == 1 && count_ >= 3 * kSums<A>; }
+  // From three vectors on, a row repays its own sum across the lanes. A line has no room for the
+  // overhang of short rows from 48 elements on.
+  template <class In>
+  bool has_long_rows() const {
+    constexpr int kElements = kSumsInPlace<In, A> ? kVectorBytes / sizeof(In) : kSums<A>;
+    return inner_ == 1 && count_ >= smaller(3 * kElements, 48);
+  }
 
   int count_, inner_;
   std::optional<NarrowRows<A>> narrow_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cpu/sum/streams.h"
 #include "cpu/sum/vectors.h"
 
 namespace jrx::cpu::JRX_ISA {
@@ -15,8 +16,7 @@ class NarrowRows {
  public:
   // Short vectors gain nothing, and SSE2 has no permutation.
   static bool suits(int count, int inner) {
-    return kVectorBytes > 16 && count > 1 && 2 * inner <= kSums<A> &&
-           (inner > 1 || (count > 2 && 2 * count <= kSums<A>));
+    return kVectorBytes > 16 && count > 1 && inner > 1 && 2 * inner <= kSums<A>;
   }
 
   NarrowRows(int count, int inner)
@@ -35,15 +35,15 @@ class NarrowRows {
   }
 
   template <class In>
-  void collapse(const In* line, int groups, A* sums, Lookahead next) const {
-    if (halvings_ == 1) return collapse<1>(line, groups, sums, next);
-    if (halvings_ == 2) return collapse<2>(line, groups, sums, next);
-    collapse<kMaxHalvings>(line, groups, sums, next);
+  void collapse(const Lines<In, A>& lines) const {
+    if (halvings_ == 1) return collapse<1>(lines);
+    if (halvings_ == 2) return collapse<2>(lines);
+    collapse<kMaxHalvings>(lines);
   }
 
  private:
   template <int kHalvings, class In>
-  JRX_INLINE void collapse(const In* line, int groups, A* sums, Lookahead next) const {
+  JRX_INLINE void collapse(const Lines<In, A>& lines) const {
     const NarrowRows self = *this;  // which no store can change
     const auto finish = [&](Sums<A> total, A* target) {
       JRX_UNROLL
@@ -56,23 +56,25 @@ class NarrowRows {
 
     const int span = span_, inner = inner_, segment = count_ * inner;
     if (segment == span) {
-      const int together = kSums<A> / span, end = groups * segment;
-      for (int at = 0; at < end; at += together * segment, sums += together * inner) {
-        next.fetch(at, 1);
-        finish(load_sums<A>(line + at), sums);
-      }
-      return;
+      return lines.walk(kSums<A> / span, segment, inner,
+                        [&](const In* groups, A* sums, Lookahead next) JRX_LAMBDA {
+                          next.fetch(0, 1);
+                          finish(load_sums<A>(groups), sums);
+                        });
     }
     const int whole = (segment - 1) / span;
-    const Mask<T> in_group = V::lane_indices() < V(static_cast<T>(segment - whole * span));
-    for (int at = 0; at < groups * segment; at += segment, sums += inner) {
-      const auto vector = [&](int i) {
-        next.fetch(at + i * span, 1);
-        return load_sums<A>(line + at + i * span);
-      };
-      const V last = select(in_group, as_vec<A>(vector(whole)), V(0));
-      finish(as_sums<A>(last) + (whole == 1 ? vector(0) : sum_vectors(whole, vector)), sums);
-    }
+    const Words in_group = mask_of<A>([&](int lane) { return whole * span + lane < segment; });
+    const auto walk = [&](auto count) JRX_LAMBDA {
+      lines.walk(1, segment, inner, [&](const In* group, A* sums, Lookahead next) JRX_LAMBDA {
+        const auto vector = [&](int i) JRX_LAMBDA {
+          next.fetch(i * span, 1);
+          return load_sums<A>(group + i * span);
+        };
+        const Words last = reinterpret_cast<Words>(vector(count)) & in_group;
+        finish(sum_vectors(count, vector) + reinterpret_cast<Sums<A>>(last), sums);
+      });
+    };
+    whole == 1 ? walk(std::integral_constant<int, 1>{}) : walk(whole);
   }
 
   int count_, inner_;

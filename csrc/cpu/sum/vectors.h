@@ -20,18 +20,29 @@ JRX_INLINE Vec<Shuffled<A>> as_vec(Sums<A> v) {
   return reinterpret_cast<typename Vec<Shuffled<A>>::Raw>(v);
 }
 
-// Memory that will be read next, fetched at the pace at which a line is used up.
-struct Lookahead {
-  const void* first;
-  int element_bytes;
+using Words = Sums<uint32_t>;
 
-  JRX_INLINE void fetch(int begin, int count) const {
-    const char* at = static_cast<const char*>(first) + begin * element_bytes;
-    const char* const end = at + count * element_bytes;
-    do __builtin_prefetch(at);
-    while (count > 1 && (at += 64) < end);
+// Whether a vector of In, as it is in memory, turns into sums without a shuffle.
+template <class In, class A>
+constexpr bool kSumsInPlace = std::is_same_v<In, A> || std::is_same_v<In, Bfloat>;
+
+// Each lane gets the sum of the elements that lie in it: one, or two of bfloat16.
+template <class In, class A>
+JRX_INLINE Sums<A> sums_in_place(Words words) {
+  if constexpr (std::is_same_v<In, Bfloat>) {
+    return reinterpret_cast<Sums<A>>(words << 16) + reinterpret_cast<Sums<A>>(words & 0xffff0000);
+  } else {
+    return reinterpret_cast<Sums<A>>(words);
   }
-};
+}
+
+// All the bits of the elements whose index in a vector meets the condition.
+template <class In, class Condition>
+JRX_INLINE Words mask_of(const Condition& condition) {
+  BitsOf<In> elements[kVectorBytes / sizeof(In)];
+  for (int i = 0; i < int{kVectorBytes / sizeof(In)}; ++i) elements[i] = condition(i) ? -1 : 0;
+  return load_vector<Words>(elements);
+}
 
 // The sum of load(0) to load(count - 1), in chains that stay short and overlap in time.
 template <class Load>
