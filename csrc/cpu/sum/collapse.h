@@ -14,9 +14,9 @@ void collapse_columns(const Lines<In, A>& lines, int terms, int inner) {
   with_count(terms, [&](auto count) {
     const int64_t pitch = inner, segment = count * pitch;
     lines.walk(1, segment, inner, [=](const In* group, A* sums, Lookahead next) JRX_LAMBDA {
+      next.fetch(0, segment);
       int i = 0;
       do {
-        next.fetch(count * i, count * kSums<A>);
         const auto row = [&](int r) { return load_sums<A>(group + r * pitch + i); };
         store_vector(sum_vectors(count, row), sums + i);
       } while ((i += kSums<A>) < pitch);
@@ -90,7 +90,7 @@ void collapse_short_rows(const Lines<In, A>& lines, int count) {
 // Lanes run along each row, and are added up at its end. A row's last vector overlaps the one
 // before, so rows that fill a vector can be read straight from the operand.
 template <class In, class A>
-void collapse_long_rows(const Lines<In, A> lines, int count) {
+void collapse_long_rows(const Lines<In, A>& lines, int count) {
   using V = Vec<Shuffled<A>>;
   constexpr bool kInPlace = kSumsInPlace<In, A>;
   using Loaded = std::conditional_t<kInPlace, In, A>;
@@ -99,34 +99,46 @@ void collapse_long_rows(const Lines<In, A> lines, int count) {
   const Words fresh =
       mask_of<Loaded>([&](int i) { return count - kElements + i >= whole * kElements; });
 
-  const auto words = [=](int64_t at) JRX_LAMBDA {
-    lines.next.from(at).fetch(0, 1);
-    if constexpr (kInPlace) return load_vector<Words>(lines.first + at);
-    return reinterpret_cast<Words>(load_sums<A>(lines.first + at));
+  const auto words = [](const In* row, int at, Lookahead next) JRX_LAMBDA {
+    next.fetch(at, 1);
+    if constexpr (kInPlace) return load_vector<Words>(row + at);
+    return reinterpret_cast<Words>(load_sums<A>(row + at));
   };
-  const auto add = [](V a, V b) { return as_vec<A>(as_sums<A>(a) + as_sums<A>(b)); };
-  const auto eight_or_fewer = [&](int64_t first, int vectors) JRX_LAMBDA {
-    return sum_vectors(vectors, [&](int i) JRX_LAMBDA {
-      return sums_in_place<Loaded, A>(words(first + i * kElements));
-    });
+  const auto add_vectors = [=](const In* row, int first, int vectors, Lookahead next,
+                               Sums<A> total) JRX_LAMBDA {
+    const auto vector = [&](int i) JRX_LAMBDA {
+      return sums_in_place<Loaded, A>(words(row, (first + i) * kElements, next));
+    };
+    return sum_vectors(vectors, vector, total);
+  };
+  // Of a row whose first vectors are in `total`.
+  const auto finish = [=](const In* row, int done, Lookahead next, Sums<A> total) JRX_LAMBDA {
+    const auto add = [](V a, V b) { return as_vec<A>(as_sums<A>(a) + as_sums<A>(b)); };
+    total = add_vectors(row, done, whole - done, next, total);
+    total += sums_in_place<Loaded, A>(words(row, count - kElements, next) & fresh);
+    return as_sums<A>(across_lanes(as_vec<A>(total), add))[0];
   };
 
-  // A row is too long for one turn, so the lines change every eight vectors.
-  const int rest = whole % 8, before = (whole - rest) * kElements;
+  if (lines.count == 1 || count * sizeof(In) <= kMaxTurnBytes) {
+    return lines.walk(1, count, 1, [=](const In* row, A* sum, Lookahead next) JRX_LAMBDA {
+      *sum = finish(row, 0, next, -Sums<A>{});
+    });
+  }
+  // The lines change every eight vectors instead, which leaves the order of additions as it is.
   for (int group = 0; group < lines.groups; ++group) {
-    const int64_t row = group * count;
-    Sums<A> totals[kStreams] = {};
-    for (int at = 0; at < before; at += 8 * kElements) {
+    Sums<A> totals[kStreams];
+    const int ends = whole / 8 * 8;
+    for (int done = 0; done <= ends; done += 8) {
       for (int line = 0; line < lines.count; ++line) {
-        totals[line] += eight_or_fewer(line * lines.pitch + row + at, 8);
+        const int64_t at = line * lines.pitch + group * count;
+        const Sums<A> total = done ? totals[line] : -Sums<A>{};
+        if (done < ends) {
+          totals[line] = add_vectors(lines.first + at, done, 8, lines.next.from(at), total);
+        } else {
+          lines.sums[line * kLinePitch + group] =
+              finish(lines.first + at, done, lines.next.from(at), total);
+        }
       }
-    }
-    for (int line = 0; line < lines.count; ++line) {
-      const int64_t first = line * lines.pitch + row;
-      const Sums<A> head = totals[line] + eight_or_fewer(first + before, rest);
-      const Sums<A> tail = sums_in_place<Loaded, A>(words(first + count - kElements) & fresh);
-      lines.sums[line * kLinePitch + group] =
-          as_sums<A>(across_lanes(as_vec<A>(head + tail), add))[0];
     }
   }
 }

@@ -44,11 +44,10 @@ JRX_INLINE Words mask_of(const Condition& condition) {
   return load_vector<Words>(elements);
 }
 
-// The sum of load(0) to load(count - 1), in chains that stay short and overlap in time.
-template <class Load>
-JRX_INLINE auto sum_vectors(int count, const Load& load) {
-  decltype(load(0)) total{};
-  total = -total;  // adding -0 changes nothing, so the compiler may drop it
+// The sum of `total` and load(0) to load(count - 1), in chains that stay short and overlap in time.
+// Adding -0 changes nothing, so the compiler may drop it.
+template <class Load, class Total = std::invoke_result_t<Load, int>>
+JRX_INLINE Total sum_vectors(int count, const Load& load, Total total = -Total{}) {
   int i = 0;
   for (; i + 8 <= count; i += 8) {
     total += ((load(i) + load(i + 1)) + (load(i + 2) + load(i + 3))) +
