@@ -90,6 +90,8 @@ class Terms {
     constexpr int kBatch =
         Load::kMargin == 0 && sizeof(A) <= 2 * sizeof(In) ? 2 * kInFlight : kInFlight;
     auto [at, stride, end] = series;
+    // Two loops' multiples of it would not fit into the scalar registers that bytes leave.
+    if constexpr (sizeof(In) == 1) stride = pinned_vector(stride);
     if constexpr (Load::kMargin > 0) at = add_by_elements(series, Load::kMargin, sums);
 
     // From here on, a load would leave the operand.
