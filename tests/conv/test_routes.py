@@ -11,6 +11,7 @@ import routes
 
 import jax_rocm_ext as jrx
 from jax_rocm_ext._core import backends
+from jax_rocm_ext._ops.conv import losses
 
 from . import oracle
 from .checks import TARGET, assert_same, operands, result_and_gradients
@@ -55,6 +56,19 @@ def gpu(request, monkeypatch):
 def test_cpu_takes_the_kernel(dtype):
     for layer in (WIDE, *NARROW.values()):
         assert _calls(layer, dtype=dtype) == (3, 0), layer
+
+
+def test_cpu_makes_one_product_of_patches_with_few_outputs():
+    layer = Layer((40, 41), (2, 2), (2, 2), inputs=64, outputs=1, batch=4)
+    stock = functools.partial(jax.lax.conv_transpose, **layer.arguments)
+    x, w, _ = operands(layer, "float32")
+    with pytest.MonkeyPatch.context() as patch, jrx.enabled():
+        patch.setattr(losses, "LIMITS", losses.Limits())
+        for function in (layer, stock):
+            lowered = jax.jit(function).trace(x, w).lower(lowering_platforms=("cpu",))
+            assert lowered.as_text().count("stablehlo.dot_general") == 1
+            assert_same(jax.jit(function)(x, w), oracle.result(layer, x, w).astype("float32"))
+        assert _calls(layer.but(outputs=3)) == _calls(layer.but(layout=FIRST)) == (3, 0)
 
 
 def test_gpu_leaves_layers_that_nobody_has_timed_to_the_library(gpu):

@@ -25,10 +25,11 @@ class Limits:
     channels: int = 16  # to fill vectors
     overlap: float = 0.25  # the source's size over the taps, against multiplying its padding
     row: int = 8  # elements of 16 bits, to widen and transpose them in vectors
+    outputs: int = 3  # where the taps are the stride, against one product for all phases
 
 
 LIMITS = Limits()
-NO_LIMITS = Limits(0, 0, 0, 0, 0, 0)  # for tests, whose layers are small
+NO_LIMITS = Limits(0, 0, 0, 0, 0, 0, 0)  # for tests, whose layers are small
 
 # With few channels, XLA's product is fastest for sums this long, and a tap needs more uses.
 _MANY_TAPS, _POSITIONS_A_TAP = 256, 4
@@ -125,6 +126,19 @@ def is_thin_product(call: Call) -> bool:
     narrow, wide = sorted((call.channels("coarse"), call.channels("fine")))
     is_simplified = _is_one_group(call) or wide == 1
     return _taps(call) == _waste(call) == 1 and is_simplified and narrow < LIMITS.channels
+
+
+def is_one_product(call: Call) -> bool:
+    """Its patches do not overlap, and the arrays lie in memory as that product has them."""
+    g = call.geometry
+    is_tiling = call.space("weights") == g.strides and math.prod(g.dilations) == 1
+    is_thin = call.channels("fine") < LIMITS.outputs and _sums_into_fine(call)
+    return is_tiling and is_thin and g.coarse[1] == g.fine[1] == g.rank + 1
+
+
+def _sums_into_fine(call: Call) -> bool:
+    is_float32 = call.result == "fine" and call.operand_dtype == np.float32
+    return is_float32 and _is_one_group(call) and call.channels("coarse") >= LIMITS.channels
 
 
 def has_idle_lanes(call: Call) -> bool:

@@ -174,6 +174,16 @@ ROUTES: tuple[Route[Call], ...] = (
         losses.has_idle_lanes,
     ),
     Route(
+        "overlap-add",
+        f"On a CPU, float32 with channels last: one group, as many taps as the stride, and from "
+        f"{losses.LIMITS.channels} inputs to under {losses.LIMITS.outputs} outputs",
+        "all phases of so few outputs are one matrix product",
+        lambda call: not _on_gpu(call) and _fits_xla(call) and losses.is_one_product(call),
+        overlap_add.convolve,
+        preferred=True,
+        is_measured=True,
+    ),
+    Route(
         "float64",
         "On an AMD GPU, float64, however it is sharded and whatever `tune` found",
         "MIOpen aborts the process on float64",
