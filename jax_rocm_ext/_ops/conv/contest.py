@@ -61,14 +61,15 @@ class Contest(contest.Contest):
         return math.prod(self.call.instances) * elements * self.call.dtype.itemsize
 
     def part(self, share: float) -> Self:
-        """Once one sample is left, it is made smaller. Its edges stay as they are."""
+        """Once one sample is left, it is made smaller, but not until it is mostly edge."""
         call, g = self.call, self.call.geometry
         whole, space = self._sizes("coarse")[0], call.space("coarse")
         (batch,) = contest.shrink((whole,), share)
         coarse = contest.shrink(space, share * whole) if batch == 1 else space
+        axes = zip(space, coarse, call.space("fine"), call.taps_and_strides, strict=True)
         cuts = [
-            min(old - new, (fine - 1) // stride)
-            for old, new, fine, stride in zip(space, coarse, call.space("fine"), g.strides)  # noqa: B905
+            max(min(old - new, (fine - 2 * taps) // stride), 0)
+            for old, new, fine, (taps, stride) in axes
         ]
         shapes = dict(call.shapes)
         for role, steps in zip(ROLES[:2], ((1,) * g.rank, g.strides), strict=True):

@@ -154,4 +154,4 @@ def worst_slowdown(call: Call) -> int:
     zeros = 1 if call.result == "coarse" else math.prod(call.geometry.strides)
     groups = min(call.geometry.groups * math.prod(call.instances), _MOST_WASTEFUL_GROUPS)
     is_product = _suits_xla(call) and call.dtype != np.float64 and call.result != "weights"
-    return zeros * groups * (1 if is_product else 2 * _SLOWDOWN ** (1 + (call.geometry.rank == 3)))
+    return zeros * groups * (2 if is_product else 2 * _SLOWDOWN ** (1 + (call.geometry.rank == 3)))
