@@ -224,7 +224,7 @@ class SlidingSum {
 };
 
 template <class T, bool kDepthwise>
-__global__ void JRX_LAUNCH_BOUNDS(kThreads, 3) conv_sliding(SlidingArguments a) {
+__global__ void JRX_LAUNCH_BOUNDS(kThreads, kWavesOf168Registers) conv_sliding(SlidingArguments a) {
   const SlidingStrip strip = find_strip<kDepthwise>(a, Run<T, kDepthwise>::kWidth);
   if (strip.sample >= a.samples) return;
   JRX_NO_UNROLL

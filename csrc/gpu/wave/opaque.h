@@ -13,6 +13,14 @@
 
 namespace jrx::gpu {
 
+// For JRX_LAUNCH_BOUNDS, in a kernel that needs all 168 registers of three waves. On gfx908 half of
+// those would be accumulators, so it gets two.
+#ifdef __gfx908__
+constexpr int kWavesOf168Registers = 2;
+#else
+constexpr int kWavesOf168Registers = 3;
+#endif
+
 // For a kernel's only parameter. AMD's compiler loads all its members at the kernel's start, and
 // holds them in scalar registers until their last use. Those read through this are loaded anew.
 template <class Arguments>
