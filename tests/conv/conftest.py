@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import sys
 
+import jax
 import pytest
 import routes
 
@@ -32,6 +33,16 @@ def _small_layers_stand_for_large_ones(request):
     given = request.node.callspec.params if hasattr(request.node, "callspec") else {}
     if given.get("route") != routes.Route(None):
         request.getfixturevalue("no_least_convolution")
+
+
+@pytest.fixture(autouse=True)
+def _every_bit_of_float32():
+    """By default an NVIDIA GPU rounds it to TF32, which the bounds here do not allow for."""
+    if routes.platform() != "cuda":
+        yield
+        return
+    with jax.default_matmul_precision("highest"):
+        yield
 
 
 @pytest.fixture

@@ -44,7 +44,8 @@ def conv_transpose(
         rhs_dilation: How far apart the taps lie.
         dimension_numbers: The layouts, as for `jax.lax.conv_general_dilated`.
         transpose_kernel: Makes this the exact transpose of the convolution with the kernel `rhs`.
-        precision: For the routes that XLA serves. The kernels always work at the highest.
+        precision: As in `lax`. On NVIDIA's GPUs the kernel for wide layers rounds float32 to TF32
+            where this allows it. The other kernels always work at the highest.
         preferred_element_type: The result's type, if wider than the operands'.
         use_consistent_padding: Pairs in `padding` are those of the convolution that is transposed.
             Otherwise they pad the input, after its elements are spread by the strides.
