@@ -56,9 +56,7 @@ void collapse_short_rows(const Lines<In, A>& lines, int count) {
 
   lines.walk(kSums<A>, count, 1, [=](const In* rows, A* sums, Lookahead next) JRX_LAMBDA {
     const auto pieces = [&](int row, int at) JRX_LAMBDA {
-      const T* const source = reinterpret_cast<const T*>(rows + row * pitch + at);
-      return reinterpret_cast<Words>(
-          load_pieces(source, pitch * int{kRows * sizeof(In) / sizeof(T)}).raw);
+      return load_word_pieces(rows + row * pitch + at, kRows * pitch);
     };
     Sums<A> totals[kRows];
     next.fetch(last * kSums<A>, kElements * kSums<A>);

@@ -36,6 +36,21 @@ JRX_INLINE Sums<A> sums_in_place(Words words) {
   }
 }
 
+// As `load_pieces`, but with only In's alignment. The stride is a whole number of words.
+template <class In>
+JRX_INLINE Words load_word_pieces(const In* source, int64_t stride) {
+#if defined(JRX_AVX2) || defined(JRX_AVX512)
+  const int64_t words = stride * int{sizeof(In)} >> 2;
+  return reinterpret_cast<Words>(load_pieces(reinterpret_cast<const float*>(source), words).raw);
+#else
+  Words pieces;
+  for (int i = 0; i < kVectorBytes / 16; ++i) {
+    __builtin_memcpy(reinterpret_cast<char*>(&pieces) + 16 * i, source + i * stride, 16);
+  }
+  return pieces;
+#endif
+}
+
 // All the bits of the elements whose index in a vector meets the condition.
 template <class In, class Condition>
 JRX_INLINE Words mask_of(const Condition& condition) {
