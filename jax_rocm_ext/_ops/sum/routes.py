@@ -87,7 +87,7 @@ ROUTES: tuple[Route[Call], ...] = (
     ),
     Route(
         "xla-cpu",
-        f"On a CPU: {xla_cpu.LARGE_BYTES >> 20} MiB or more of real floats but float16, in rows of "
+        f"On a CPU: {xla_cpu.LARGE_BYTES >> 20} MiB or more of float32 or float64, in rows of "
         f"{xla_cpu.LONG_ROW} terms or more; from jax 0.11, smaller arrays of real floats with "
         f"{xla_cpu.MANY_RESULTS} results side by side; other types along axes of up to "
         f"{xla_cpu.WINDOW}; narrow integers in rows of under {xla_cpu.LONG_ROW_OF_BYTES} bytes; "

@@ -14,7 +14,7 @@ from jax_rocm_ext._ops.sum.call import Call
 WINDOW = 32
 # With so few terms, and so few results side by side, the library's vectors are nearly empty.
 FEW_TERMS, NARROW = 4, 4
-# Its threads start late, but from this size they read long rows at full speed, but for float16.
+# Its threads start late, but from this size they read long rows at full speed, but in 16 bits.
 LARGE_BYTES, LONG_ROW = 1 << 21, 1024
 # The kernel needs so many bytes in a row to repay adding up its lanes.
 LONG_ROW_OF_BYTES = 256
@@ -59,7 +59,7 @@ def keeps_up(call: Call) -> bool:
     if _is_real(call):
         if call.size * call.operand_dtype.itemsize >= LARGE_BYTES:
             has_long_rows = call.inner == 1 and call.terms_in(call.groups[-1]) >= LONG_ROW
-            return has_long_rows and call.operand_dtype != "float16"
+            return has_long_rows and call.operand_dtype.itemsize > 2
         return call.inner >= MANY_RESULTS and _VERSION > (0, 10)
     if has_short_axes:
         return True
