@@ -140,7 +140,7 @@ def test_what_differs_in_shape_type_layout_precision_or_outputs_is_timed_apart()
 
 def test_one_device_s_share_is_timed(race):
     if routes.platform() != "cpu":
-        return
+        pytest.skip("it needs four devices")
     sharded = jax.device_put(np.tile(A, (4, 1, 1)), NamedSharding(line(), PartitionSpec("x")))
     with jax.set_mesh(line()):
         assert run(jrx.det, sharded)[1][0].seconds

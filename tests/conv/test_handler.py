@@ -78,10 +78,13 @@ def test_float32_keeps_its_bits_unless_tf32_is_allowed(attributes):
         ("cpu", F32, None, None, False),
     ],
 )
-def test_which_calls_allow_tf32(platform, dtype, precision, default, allowed):
+def test_which_calls_allow_tf32(platform, dtype, precision, default, allowed, monkeypatch):
     call = SimpleNamespace(platform=platform, operand_dtype=np.dtype(dtype), precision=precision)
     with jax.default_matmul_precision(default):
+        monkeypatch.delenv("NVIDIA_TF32_OVERRIDE", raising=False)
         assert native.allows_tf32(call) == allowed
+        monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "0")
+        assert not native.allows_tf32(call)
 
 
 @pytest.mark.parametrize("size", [0, 25, 2 * W.nbytes + 1, 2**16])

@@ -111,11 +111,11 @@ def test_split_sums(route, dtype):
     _check(SPLIT if dtype == "float32" else SPLIT[:1], route, dtype)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "complex64", "int16"])
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "complex64", "int8"])
 def test_streamed_sums(route, dtype):
     if route.implementation != "native" or routes.backend().is_gpu:
         pytest.skip("only the CPU's kernel has streams")
-    longer = 2 if dtype in ("bfloat16", "int16") else 1
+    longer = {"bfloat16": 2, "int8": 4}.get(dtype, 1)
     _check(tuple(((longer * n, *rest), axes) for (n, *rest), axes in STREAMED), route, dtype)
 
 

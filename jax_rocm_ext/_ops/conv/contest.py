@@ -33,7 +33,7 @@ class Contest(contest.Contest):
             f"{call.dtype} {call.result} of {call.operand_dtype} {', '.join(arrays)}, "
             f"instances {list(call.instances)}, strides {list(g.strides)}, "
             f"dilations {list(g.dilations)}, padding {list(g.padding)}, groups {g.groups}, "
-            f"flipped {g.flipped}, precision {call.precision}"
+            f"flipped {g.flipped}, precision {call.precision}{', TF32' * native.allows_tf32(call)}"
         )
 
     @property

@@ -1,6 +1,7 @@
 """The call of a kernel."""
 
 import dataclasses
+import os
 
 import numpy as np
 from jax import Array, lax
@@ -30,6 +31,8 @@ def _readable(geometry: Geometry) -> Geometry:
 def allows_tf32(call: Call) -> bool:
     """Only where XLA's own convolution would round so, which is on NVIDIA's GPUs."""
     if call.platform != "cuda" or call.operand_dtype != np.float32:
+        return False
+    if os.environ.get("NVIDIA_TF32_OVERRIDE") == "0":  # which cuDNN obeys
         return False
     precision = canonicalize_precision(call.precision)
     if isinstance(precision, tuple):
