@@ -41,15 +41,14 @@ def will_time(contest: Contest, platform: str, device: Device | None) -> bool:
 
 def measure(contest: Contest, device: Device) -> Timing | None:
     """Times the call unless that has been done. None if it is too large, or the device too full."""
+    key = _key(contest, device)
     with _one_at_a_time:
         found = _saved(contest, devices.platform_of(device), device)
-        if (found and _among_candidates(found, contest)) or _key(
-            contest, device
-        ) in _of_this_process:
+        if key in _of_this_process or (found and _among_candidates(found, contest)):
             return found
         found, faults = trial.run(contest, contest.candidates, device)
-        _of_this_process[_key(contest, device)] = found
-        if found and not faults:  # which may pass
+        _of_this_process[key] = found
+        if found and not faults:  # a fault may be passing, so the next process tries again
             cache.write(device, contest.name, found)
     for candidate, fault in faults.items():
         _warn_once(contest, candidate, fault)

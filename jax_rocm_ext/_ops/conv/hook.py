@@ -45,7 +45,7 @@ STOCK_ROUTES: tuple[Route[Call], ...] = (
         name="unstrided",
         when="On a CPU, neither strides nor groups",
         reason="the kernel is faster than XLA even without strides",
-        matches=lambda call: _is_ordinary(call) and backends.routes_as_cpu(call.platform),
+        matches=_is_ordinary,
     ),
 )
 # Stock's lowering stands in for every row but the kernels and these, unless it would abort.
