@@ -35,13 +35,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     own, program = modules["run"].split(arguments[1:]) if named == ["run"] else (arguments[1:], [])
     options = parser.parse_args([*arguments[:1], *own], argparse.Namespace(program=program))
     run = functools.partial(modules[options.command].run, options)
-    return status_of(f"{parser.prog} {options.command}", run, uses_device=named != ["run"])
+    return status_of(f"{parser.prog} {options.command}", run)
 
 
-def status_of(name: str, command: Callable[[], int], uses_device: bool = True) -> int:
+def status_of(name: str, command: Callable[[], int]) -> int:
     """Runs a command, and turns its errors into a line and an exit status."""
-    if uses_device:  # leaves other programs, and PyTorch in this one, their share of a GPU's memory
-        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    # Leaves other programs, and PyTorch in this one, their share of a GPU's memory.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     try:
         return command()
     except (UserError, FileError) as error:

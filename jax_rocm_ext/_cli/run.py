@@ -64,7 +64,7 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _first_environment() -> dict[str, str]:
-    """As this process got it, before importing JAX added to it."""
+    """As this process got it, before JAX and the commands added to it."""
     entries = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
     return {name: value for name, _, value in (each.partition("=") for each in entries) if name}
 

@@ -59,7 +59,7 @@ def test_cpu_takes_the_kernel(dtype):
 
 
 def test_cpu_makes_one_product_of_patches_with_few_outputs():
-    layer = Layer((40, 41), (2, 2), (2, 2), inputs=64, outputs=1, batch=4)
+    layer = Layer((40, 41), (2, 2), (2, 2), inputs=64, outputs=1, batch=10)
     stock = functools.partial(jax.lax.conv_transpose, **layer.arguments)
     x, w, _ = operands(layer, "float32")
     with pytest.MonkeyPatch.context() as patch, jrx.enabled():
@@ -68,7 +68,9 @@ def test_cpu_makes_one_product_of_patches_with_few_outputs():
             lowered = jax.jit(function).trace(x, w).lower(lowering_platforms=("cpu",))
             assert lowered.as_text().count("stablehlo.dot_general") == 1
             assert_same(jax.jit(function)(x, w), oracle.result(layer, x, w).astype("float32"))
-        assert _calls(layer.but(outputs=3)) == _calls(layer.but(layout=FIRST)) == (3, 0)
+        thirds = {"taps": (3, 3), "strides": (3, 3)}
+        for change in ({"outputs": 3}, {"layout": FIRST}, {"batch": 9}, thirds):
+            assert _calls(layer.but(**change)) == (3, 0), change
 
 
 def test_gpu_leaves_layers_that_nobody_has_timed_to_the_library(gpu):

@@ -39,6 +39,8 @@ _XLA_LANES, _SLOWDOWN = 8, 8
 _PATCH_COST = 4
 # Of the zeros that a longer stride stands for, XLA skips many.
 _MOST_WASTE = 4
+# From so many inputs, it makes the phases of a stride of 2 as one product faster than the kernel.
+PRODUCT_INPUTS = 1 << 20
 # Up to so many groups, each one more slows it further.
 _MOST_WASTEFUL_GROUPS = 32
 
@@ -129,16 +131,16 @@ def is_thin_product(call: Call) -> bool:
 
 
 def is_one_product(call: Call) -> bool:
-    """Its patches do not overlap, and the arrays lie in memory as that product has them."""
-    g = call.geometry
-    is_tiling = call.space("weights") == g.strides and math.prod(g.dilations) == 1
-    is_thin = call.channels("fine") < LIMITS.outputs and _sums_into_fine(call)
-    return is_tiling and is_thin and g.coarse[1] == g.fine[1] == g.rank + 1
-
-
-def _sums_into_fine(call: Call) -> bool:
-    is_float32 = call.result == "fine" and call.operand_dtype == np.float32
-    return is_float32 and _is_one_group(call) and call.channels("coarse") >= LIMITS.channels
+    """Its patches do not overlap. XLA interleaves the phases of a longer stride too slowly."""
+    g, inputs = call.geometry, call.channels("coarse")
+    if call.result != "fine" or call.operand_dtype != np.float32 or not _is_one_group(call):
+        return False
+    is_tiling = {*call.space("weights"), *g.strides} == {2} and math.prod(g.dilations) == 1
+    is_thin = call.channels("fine") < LIMITS.outputs and inputs >= LIMITS.channels
+    has_channels_last = g.coarse[1] == g.fine[1] == g.rank + 1
+    return (
+        is_tiling and is_thin and has_channels_last and _positions(call) * inputs >= PRODUCT_INPUTS
+    )
 
 
 def has_idle_lanes(call: Call) -> bool:

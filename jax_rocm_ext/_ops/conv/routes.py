@@ -175,8 +175,9 @@ ROUTES: tuple[Route[Call], ...] = (
     ),
     Route(
         "overlap-add",
-        f"On a CPU, float32 with channels last: one group, as many taps as the stride, and from "
-        f"{losses.LIMITS.channels} inputs to under {losses.LIMITS.outputs} outputs",
+        f"On a CPU, {losses.PRODUCT_INPUTS:,} inputs or more in float32 with channels last: one "
+        f"group, two taps at a stride of 2, and from {losses.LIMITS.channels} channels or more to "
+        f"under {losses.LIMITS.outputs}",
         "all phases of so few outputs are one matrix product",
         lambda call: not _on_gpu(call) and _fits_xla(call) and losses.is_one_product(call),
         overlap_add.convolve,
