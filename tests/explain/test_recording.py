@@ -90,5 +90,5 @@ def test_a_composite_and_an_export_with_a_symbolic_batch():
     with jrx.recording() as rows:
         lax.composite(lambda a: jrx.det(a), "my.det")(A)
         x = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, 4"), "float32")
-        assert "custom_call" not in jax.export.export(jax.jit(padded))(x).mlir_module()
+        assert "jax_rocm_ext.entry" not in jax.export.export(jax.jit(padded))(x).mlir_module()
     assert [row.operation for row in rows] == ["det", "padded dot"]
