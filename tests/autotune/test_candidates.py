@@ -80,7 +80,7 @@ def test_a_part_of_a_stock_convolution_with_instances_agrees(race, monkeypatch):
 
 CALLS = {
     "slogdet": (lambda of: of.slogdet, np.linalg.slogdet, [A]),
-    "inv": (lambda of: of.inv, np.linalg.inv, [(A + 1j * A.mT).astype("complex64")]),
+    "inv": (lambda of: of.inv, np.linalg.inv, [A.astype("float32")]),
     "solve": (lambda of: of.solve, np.linalg.solve, [A, B]),
     "shared solve": (lambda of: of.solve, np.linalg.solve, [A[:1], B]),
     "cholesky": (lambda of: of.cholesky, np.linalg.cholesky, [A @ A.mT + 0j]),

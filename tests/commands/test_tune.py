@@ -135,7 +135,7 @@ def write_devices(file, devices_text):
     file.write_text(f'{{"format": "jax_rocm_ext tuning", "version": 1, "devices": {{{text}}}}}')
 
 
-HOLDS = '"det/n3-8": "xla"'
+HOLDS = '"solve/n1-8": "xla"'
 SLIPS = {
     "class": (
         '"MODEL": {"VERSION": {"det/n9_32": "xla", HOLDS}}',
@@ -143,7 +143,7 @@ SLIPS = {
     ),
     "capitals": ('"MODEL": {"VERSION": {"SUM/ROWS": "xla", HOLDS}}', "write 'sum/rows'"),
     "unlike-any": ('"MODEL": {"VERSION": {"\\ud800": "xla", HOLDS}}', "choose from det/n1-2, "),
-    "class-twice": ('"MODEL": {"VERSION": {"det/n3-8": "native", HOLDS}}', "more than once"),
+    "class-twice": ('"MODEL": {"VERSION": {"solve/n1-8": "native", HOLDS}}', "more than once"),
     "version-twice": ('"MODEL": {"VERSION": {}, "VERSION": {HOLDS}}', "more than once"),
     "device-twice": ('"MODEL": {}, "MODEL": {"VERSION": {HOLDS}}', "more than once"),
     "spaced-device": ('"MODEL ": {}, "MODEL": {"VERSION": {HOLDS}}', " ' is ignored; write"),
@@ -156,7 +156,7 @@ def test_a_slip_is_named_once_and_the_rest_holds(text, message, file, capsys):
     write_devices(file, text.replace("HOLDS", HOLDS))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        assert not route_of(SAMPLES["det/n3-8"][0]).is_kernel
+        assert not route_of(SAMPLES["solve/n1-8"][0]).is_kernel
         assert route_of(SAMPLES["det/n9-32"][0]).is_kernel
     (warning,) = caught
     assert warning.category is jrx.TuningWarning
@@ -238,16 +238,16 @@ def test_a_file_of_version_2_holds_for_a_device_that_is_absent(file):
 
 def test_tune_tells_types_and_gradients_apart_and_keeps_other_entries(file, monkeypatch):
     file.write_text(VERSION_1.read_text())
-    routes.pin({"det/n3-8": "xla", "sum/rows": "xla"})
-    few = [job for job in tune.jobs(["det"], ["float32", "complex64"]) if "n3-8" in job.shape_class]
+    routes.pin({"det/n3-8": "native", "sum/rows": "xla"})
+    few = [job for job in tune.jobs(["det"], ["float32", "float64"]) if "n3-8" in job.shape_class]
     monkeypatch.setattr(tune, "jobs", lambda *_: few)
-    speeds = {"float32": 2, "float32 gradient": 0.5, "complex64": 0.5, "complex64 gradient": 0.95}
+    speeds = {"float32": 2, "float32 gradient": 0.5, "float64": 0.5, "float64 gradient": 0.95}
 
     def run(contest, sides, device):
         return Timing("xla", {"xla": speeds[contest.kind], "kernel": 1}), {}
 
     monkeypatch.setattr(trial, "run", run)
-    command, before = ["tune", "--op", "det", "--dtype", "float32", "complex64"], file.read_text()
+    command, before = ["tune", "--op", "det", "--dtype", "float32", "float64"], file.read_text()
     assert main([*command, "--dry-run"]) == 0
     assert file.read_text() == before
     assert main(command) == 0
@@ -256,9 +256,9 @@ def test_tune_tells_types_and_gradients_apart_and_keeps_other_entries(file, monk
     saved = tuning.read(file)
     assert saved.pins_of(jax.devices()[0]) == {"sum/rows": "xla"}
     assert saved.pins["Example GPU"] == {"0.10.2": {"conv/wide/fine": "native", "sum/rows": "xla"}}
-    assert "det/n3-8 complex64 gradient" not in saved.measured_on(jax.devices()[0])
+    assert "det/n3-8 float64 gradient" not in saved.measured_on(jax.devices()[0])
     value, _, gradient, _ = SAMPLES["det/n3-8"]
-    found = [route_of(x, dtype=t).is_kernel for t in ("f4", "c8") for x in (value, gradient)]
+    found = [route_of(x, dtype=t).is_kernel for t in ("f4", "f8") for x in (value, gradient)]
     assert found == [True, False, False, True]
     assert route_of(gradient).reason == "tune found XLA faster for det/n3-8 float32 gradient"
 
