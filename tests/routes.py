@@ -64,7 +64,8 @@ class Route:
         return n > 4 or not self.alone
 
     def repeats_native(self, n):
-        """From n = 4 the default route compiles to the same program as the native one."""
+        """From n = 4 the default route compiles to the same program as the native one, or on a GPU
+        for a large n as plain JAX."""
         return self.implementation is None and n >= 4
 
     def has_best_instruction_set(self):

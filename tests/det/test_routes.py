@@ -38,7 +38,8 @@ def test_each_class_of_shapes_has_its_kernel(choice, name):
         a = np.tile(np.eye(n, dtype=np.float32), (batch, 1, 1))
         with routes.kernels_called() as calls:
             jax.block_until_ready(getattr(jrx, name)(a, implementation=choice))
-        assert calls == {kernel: 1}, (batch, n)
+        is_off_chip = routes.backend().is_gpu and n > 128  # which by default is for the library
+        assert calls == ({} if is_off_chip and choice is None else {kernel: 1}), (batch, n)
 
 
 @pytest.mark.parametrize("scale", [1, 0])
