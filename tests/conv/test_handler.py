@@ -1,6 +1,7 @@
 """The FFI target called directly. It must answer a bad call with an error, never with a crash."""
 
-from types import SimpleNamespace
+import dataclasses
+import functools
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +11,7 @@ from direct_calls import call_target, refused
 from jax import ShapeDtypeStruct as Type
 
 from jax_rocm_ext._ops.conv import native
+from jax_rocm_ext._transforms.explain.api import survey_of
 
 from . import oracle
 from .checks import TARGET, assert_same, exact, operands
@@ -79,8 +81,10 @@ def test_float32_keeps_its_bits_unless_tf32_is_allowed(attributes):
     ],
 )
 def test_which_calls_allow_tf32(platform, dtype, precision, default, allowed, monkeypatch):
-    call = SimpleNamespace(platform=platform, operand_dtype=np.dtype(dtype), precision=precision)
     with jax.default_matmul_precision(default):
+        layer = functools.partial(LAYER, precision=precision)
+        verdict = survey_of(layer, (X, W), {}, "cpu").entries[0].verdicts[0]
+        call = dataclasses.replace(verdict.call, platform=platform, operand_dtype=np.dtype(dtype))
         monkeypatch.delenv("NVIDIA_TF32_OVERRIDE", raising=False)
         assert native.allows_tf32(call) == allowed
         monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "0")

@@ -7,7 +7,6 @@ import numpy as np
 from jax import Array, lax
 
 from jax_rocm_ext._core import lowering, sharding
-from jax_rocm_ext._core.compat import canonicalize_precision
 from jax_rocm_ext._ops.conv.call import Call
 from jax_rocm_ext._ops.conv.geometry import Geometry, Role, Shape, arrange, operand_roles
 
@@ -34,7 +33,7 @@ def allows_tf32(call: Call) -> bool:
         return False
     if os.environ.get("NVIDIA_TF32_OVERRIDE") == "0":  # which cuDNN obeys
         return False
-    precision = canonicalize_precision(call.precision)
+    precision = call.precision  # tracing has made it canonical, and filled in the default
     if isinstance(precision, tuple):
         return lax.Precision.HIGHEST not in precision
     return precision in (None, lax.DotAlgorithmPreset.DEFAULT, lax.DotAlgorithmPreset.TF32_TF32_F32)
