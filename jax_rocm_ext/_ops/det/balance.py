@@ -4,7 +4,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jax_rocm_ext._ops.det import floats, polynomials
+from jax_rocm_ext._core import floats
+from jax_rocm_ext._ops.det import polynomials
 
 # As in csrc/numeric/range.h.
 _COLUMNS_MARGIN = 4

@@ -9,7 +9,8 @@ import operator
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jax_rocm_ext._ops.det import closed_forms, floats, polynomials
+from jax_rocm_ext._core import floats
+from jax_rocm_ext._ops.det import closed_forms, polynomials
 from jax_rocm_ext._ops.det.call import Call, Output
 
 # How far products may exceed their difference.

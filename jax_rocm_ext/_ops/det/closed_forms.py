@@ -6,7 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jax_rocm_ext._ops.det import extended, floats, polynomials, widened
+from jax_rocm_ext._core import floats
+from jax_rocm_ext._ops.det import extended, polynomials, widened
 from jax_rocm_ext._ops.det.call import Call, Output
 from jax_rocm_ext._ops.det.extended import Extended
 

@@ -7,8 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jax_rocm_ext._core import floats
+from jax_rocm_ext._core.cofactor_derivatives import is_out_of_range
 from jax_rocm_ext._core.products import matmul
-from jax_rocm_ext._ops.det import balance, floats, polynomials
+from jax_rocm_ext._ops.det import balance, polynomials
 from jax_rocm_ext._ops.det.call import Call, Output
 from jax_rocm_ext._ops.det.polynomials import index
 
@@ -36,14 +38,6 @@ def through_inverse(form: Form, call: Call, a: Array) -> list[Array]:
     )
     results = dict(zip(("det", "cofactors", *others), (det, cofactors, *rest), strict=True))
     return [results[name] for name in call.outputs]
-
-
-def is_out_of_range(a: Array, det: Array, inverse_t: Array) -> Array:
-    """Whether a matrix is singular, or its determinant or inverse at the ends of the range."""
-    info = jnp.finfo(a.dtype)
-    # With huge entries, even the largest entries of the inverse may underflow.
-    extreme = (floats.magnitude(a) > info.max**0.5) | ~jnp.isfinite(inverse_t)
-    return (extreme.any((-2, -1)) | jnp.isinf(det) | (abs(det) < info.tiny)) & ~jnp.isnan(det)
 
 
 def at_any_rank(factor: Factor | None, a: Array) -> Array:

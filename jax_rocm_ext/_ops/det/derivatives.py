@@ -8,11 +8,21 @@ import jax.numpy as jnp
 from jax import Array
 from jax.interpreters import ad
 
+from jax_rocm_ext._core import cofactor_derivatives
 from jax_rocm_ext._core.products import inner, matmul
 from jax_rocm_ext._core.routing import Implementation
+from jax_rocm_ext._ops.det import cofactors, polynomials
 from jax_rocm_ext._ops.det.call import MATRIX_OUTPUTS, Output
-from jax_rocm_ext._ops.det.cofactor_derivatives import derivative
 from jax_rocm_ext._ops.det.primitive import factor, factor_p
+
+DETERMINANT = cofactor_derivatives.Polynomial(
+    root=1,
+    factor=lambda a, how: factor(a, ("logabsdet", "det", "inverse_t"), implementation=how),
+    expanded=polynomials.cofactors,
+    pivoted=lambda a, how: cofactors.at_any_rank(functools.partial(factor, implementation=how), a),
+)
+
+derivative_p = cofactor_derivatives.define("jax_rocm_ext_cofactor_derivative", DETERMINANT)
 
 
 def _jvp(
@@ -60,7 +70,7 @@ def _jvp(
             case "inverse_t":
                 return -matmul(values[name], matmul(da.mT, values[name]))
             case "cofactors":
-                return derivative(a, da, implementation=implementation)
+                return cofactor_derivatives.bind(derivative_p, a, da, implementation=implementation)
 
     return [values[name] for name in outputs], [tangent(name) for name in outputs]
 

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jax_rocm_ext._ops.det import floats
+from jax_rocm_ext._core import floats
 
 # Far above any sum of finite exponents, and far nearer to them than that of zero.
 _EXPONENT_OF_INFINITY = 1 << 15

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jax_rocm_ext._core import chunks
-from jax_rocm_ext._ops.det import balance, closed_forms, floats
+from jax_rocm_ext._core import chunks, floats
+from jax_rocm_ext._ops.det import balance, closed_forms
 from jax_rocm_ext._ops.det.call import MATRIX_OUTPUTS, Call
 
 _PIVOT_THRESHOLD = 4  # as in csrc/numeric/range.h

@@ -6,9 +6,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.interpreters import mlir
 
-from jax_rocm_ext._core import switch
+from jax_rocm_ext._core import floats, switch
 from jax_rocm_ext._core.compat import Primitive
-from jax_rocm_ext._ops.det import closed_forms, floats, native
+from jax_rocm_ext._ops.det import closed_forms, native
 from jax_rocm_ext._ops.det.call import Call
 
 # Partial pivoting is misled by rows whose norms differ by more.

@@ -10,9 +10,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jax_rocm_ext._core.cofactor_derivatives import differentiated, from_inverse
 from jax_rocm_ext._core.compat import interpreters
 from jax_rocm_ext._ops.det.call import Output
-from jax_rocm_ext._ops.det.cofactor_derivatives import derivative_p, from_inverse, of_polynomials
+from jax_rocm_ext._ops.det.derivatives import DETERMINANT, derivative_p
 from jax_rocm_ext._ops.det.primitive import factor_p
 
 Forms = dict[Output, Callable[[Array], Array]]
@@ -67,8 +68,8 @@ def _factor(
 
 def _cofactor_derivative(a: Array, *directions: Array, **_: Any) -> list[Array]:
     if a.shape[-1] in (1, 2, 3):
-        return [of_polynomials(a, *directions)]
-    return [from_inverse(det(a), jnp.linalg.inv(a).mT, directions)]
+        return [differentiated(DETERMINANT.expanded, a, *directions)]
+    return [from_inverse(DETERMINANT, det(a), jnp.linalg.inv(a).mT, directions)]
 
 
 interpreters.register(derivative_p, _cofactor_derivative)

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jax_rocm_ext._core import backends
-from jax_rocm_ext._ops.det import floats, polynomials
+from jax_rocm_ext._core import backends, floats
+from jax_rocm_ext._ops.det import polynomials
 from jax_rocm_ext._ops.det.call import Call, Output
 
 # Stands in for infinity at n = 3, where `0 * inf` would spoil a diagonal matrix. A term that has it
