@@ -12,6 +12,7 @@
 #include "ffi/det.h"
 #include "ffi/dry_run.h"
 #include "ffi/handlers.h"
+#include "ffi/pfaffian.h"
 #include "ffi/solve.h"
 #include "ffi/sum.h"
 #include "plan/operations.h"

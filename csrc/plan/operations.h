@@ -7,7 +7,8 @@
 
 #include "plan/conv.h"
 #include "plan/det.h"
+#include "plan/pfaffian.h"
 #include "plan/solve.h"
 #include "plan/sum.h"
 
-#define JRX_FOR_EACH_OPERATION(X) X(Det) X(Solve) X(Sum) X(Conv)
+#define JRX_FOR_EACH_OPERATION(X) X(Det) X(Pfaffian) X(Solve) X(Sum) X(Conv)

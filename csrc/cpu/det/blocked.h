@@ -2,8 +2,8 @@
 // whole matrices, or share each one when there are too few.
 #pragma once
 
-#include "cpu/det/batch.h"
 #include "cpu/det/packed_balance.h"
+#include "cpu/factor/batch.h"
 #include "cpu/factor/block_elimination.h"
 #include "cpu/factor/substitution.h"
 

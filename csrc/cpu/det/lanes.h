@@ -2,7 +2,7 @@
 // pivot search and the divisions cost a vector instruction like any other.
 #pragma once
 
-#include "cpu/det/batch.h"
+#include "cpu/factor/batch.h"
 #include "cpu/factor/lane_elimination.h"
 #include "cpu/factor/lane_layout.h"
 #include "cpu/factor/substitution.h"

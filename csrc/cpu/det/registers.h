@@ -2,7 +2,7 @@
 // through registers to its results in straight-line code, so the kernel keeps up with memory.
 #pragma once
 
-#include "cpu/det/batch.h"
+#include "cpu/factor/batch.h"
 #include "cpu/factor/small_tile.h"
 #include "numeric/balance.h"
 #include "numeric/closed_forms.h"

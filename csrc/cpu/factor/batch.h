@@ -1,4 +1,5 @@
-// What the determinant kernels share: spreading a batch over threads and storing results.
+// What the kernels of determinants and Pfaffians share: spreading a batch over threads and storing
+// results.
 #pragma once
 
 #include "cpu/factor/lane_layout.h"
