@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 
-from benchmarks import conv, det, enable, first_call, solve, sums, unpad
+from benchmarks import conv, det, enable, first_call, pfaffian, solve, sums, unpad
 from benchmarks.target import Target, print_targets
 from jax_rocm_ext import _cli
 from jax_rocm_ext._cli import bench
@@ -15,6 +15,7 @@ from jax_rocm_ext._core.harness.rows import Result
 
 _MODULES = {
     "det": det,
+    "pfaffian": pfaffian,
     "solve": solve,
     "sum": sums,
     "conv": conv,

@@ -28,9 +28,12 @@ __all__ = [
     "inv",
     "lu_factor",
     "lu_solve",
+    "pf",
     "recording",
     "slogdet",
     "slogdet_and_inv",
+    "slogpf",
+    "slogpf_and_inv",
     "solve",
     "solve_triangular",
     "sum",
@@ -45,6 +48,7 @@ _MODULES = {
     "_ops.conv.api": ["conv_transpose"],
     "_ops.conv.like_torch": ["conv_transpose_like_torch"],
     "_ops.det.api": ["det", "inv", "slogdet", "slogdet_and_inv"],
+    "_ops.pfaffian.api": ["pf", "slogpf", "slogpf_and_inv"],
     "_ops.solve.api": [
         "cho_factor",
         "cho_solve",
@@ -67,6 +71,7 @@ if _typing.TYPE_CHECKING:
     from jax_rocm_ext._ops.conv.api import conv_transpose
     from jax_rocm_ext._ops.conv.like_torch import conv_transpose_like_torch
     from jax_rocm_ext._ops.det.api import det, inv, slogdet, slogdet_and_inv
+    from jax_rocm_ext._ops.pfaffian.api import pf, slogpf, slogpf_and_inv
     from jax_rocm_ext._ops.solve.api import (
         cho_factor,
         cho_solve,

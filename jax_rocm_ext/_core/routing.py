@@ -83,18 +83,18 @@ def choose(
     call: Call,
     platform: str,
     implementation: Implementation | None,
-    contest: Contest,
+    contest: Contest | None = None,
 ) -> Route[Call]:
     """The first route that matches the call, is allowed by `implementation`, and can run.
 
     Where speed alone decides, a pin of the call's class goes before it, then the winner of the
     contest, and then what was measured of the class. The table's last row must be plain JAX and
-    match everything.
+    match everything. A table without a measured route needs no contest.
     """
     route, reason = _first_match(routes, call, platform, implementation)
     verdict = journal.Verdict(route.name, reason, route.is_native, call)
     if implementation is None and route.is_measured and backends.load(platform).module:
-        if contest.matters:
+        if contest and contest.matters:
             verdict = dataclasses.replace(
                 verdict, contest=contest, device=devices.first_of(platform)
             )

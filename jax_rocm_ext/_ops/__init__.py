@@ -9,7 +9,7 @@ from jax_rocm_ext._core import tuning
 if TYPE_CHECKING:
     from jax_rocm_ext._core.operation import Operation
 
-_FOLDERS = ("det", "solve", "sum", "conv")
+_FOLDERS = ("det", "pfaffian", "solve", "sum", "conv")
 
 
 @functools.cache

@@ -33,23 +33,36 @@ class LaneLayout {
       64 / sizeof(T) < kVectorRegisters / 2 ? 64 / sizeof(T) : kVectorRegisters / 2;
 
  public:
-  // Entry (i, j) has the place i * down + j * across in the tile. Only runs of entries that touch
-  // `part` are moved. If the rest has a place of its own, `elsewhere`, all are.
-  __attribute__((noinline)) LaneLayout(int rows, int columns, int down, int across,
-                                       Part part = Part::kWhole, int elsewhere = -1)
+  // Where an entry is in the tile. Only runs that have a `needed` entry are moved.
+  struct Place {
+    int index;
+    bool needed;
+  };
+
+  template <class PlaceOf>
+  __attribute__((noinline)) LaneLayout(int rows, int columns, const PlaceOf& place_of)
       : reals_(rows * columns * kParts<E>),
         tables_(1, sizeof(int) * reals_ + sizeof(Run) * (reals_ / kPiece<T> + 1)),
         places_(static_cast<int*>(tables_.of(0))),
         runs_(reinterpret_cast<Run*>(places_ + reals_)) {
     for (int i = 0, real = 0; i < rows; ++i) {
       for (int j = 0; j < columns; ++j) {
-        const bool inside = part == Part::kWhole || (part == Part::kLower ? j <= i : j >= i);
-        const int place = inside || elsewhere < 0 ? i * down + j * across : elsewhere;
-        if (inside || elsewhere >= 0) cover(real);
-        for (int each = 0; each < kParts<E>; ++each) places_[real++] = place * kParts<E> + each;
+        const auto [index, needed] = place_of(i, j);
+        if (needed) cover(real);
+        for (int each = 0; each < kParts<E>; ++each) places_[real++] = index * kParts<E> + each;
       }
     }
   }
+
+  // Entry (i, j) has the place i * down + j * across. Those of `part` are needed, and so is the
+  // rest if it has a place of its own, `elsewhere`.
+  LaneLayout(int rows, int columns, int down, int across, Part part = Part::kWhole,
+             int elsewhere = -1)
+      : LaneLayout(rows, columns, [=](int i, int j) {
+          const bool inside = part == Part::kWhole || (part == Part::kLower ? j <= i : j >= i);
+          return Place{inside || elsewhere < 0 ? i * down + j * across : elsewhere,
+                       inside || elsewhere >= 0};
+        }) {}
 
   __attribute__((noinline)) void load(const T* matrices, E* tile) const {
     V* const vectors = reinterpret_cast<V*>(tile);

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import jax
 
 from jax_rocm_ext._core import backends, import_hooks, switch
-from jax_rocm_ext._core.compat import Primitive, patches
+from jax_rocm_ext._core.compat import Primitive, by_derivatives, patches
 
 Form = Callable[..., Any]  # takes and returns what the primitive's `bind` does
 
@@ -40,7 +40,17 @@ def register(
     """
     operation = _Operation(primitive, _as_stock(stock), _as_stock(for_folx or stock), multilinear)
     for name, add_rule in _TABLES.items():
-        import_hooks.when_imported(name, functools.partial(_try_to, add_rule, operation))
+        _when_imported(name, primitive, functools.partial(add_rule, operation))
+
+
+def register_by_derivatives(primitive: Primitive) -> None:
+    """Makes a primitive that has no stock form known to `checkify`, `jet` and folx."""
+    for name, add_rule in {
+        "jax._src.checkify": _check_for_nan,
+        "jax.experimental.jet": by_derivatives.add_to_jet,
+        "folx": by_derivatives.add_to_folx,
+    }.items():
+        _when_imported(name, primitive, functools.partial(add_rule, primitive))
 
 
 def _as_stock(form: Form) -> Form:
@@ -51,21 +61,24 @@ def _as_stock(form: Form) -> Form:
     return stock
 
 
-def _try_to(add_rule: Callable[[_Operation, Any], None], op: _Operation, module: Any) -> None:
-    """This runs within the program's own `import`, which must not fail on our account."""
-    try:
-        add_rule(op, module)
-    except patches.MOVED as error:
-        warnings.warn(
-            f"{module.__name__} gets no rule for {op.primitive}, as its internals are not those "
-            f"that jax_rocm_ext knows ({type(error).__name__}: {error}); upgrade jax_rocm_ext",
-            backends.FallbackWarning,
-            stacklevel=2,
-        )
+def _when_imported(name: str, primitive: Primitive, add_rule: Callable[[Any], None]) -> None:
+    def try_to(module: Any) -> None:
+        """This runs within the program's own `import`, which must not fail on our account."""
+        try:
+            add_rule(module)
+        except patches.MOVED as error:
+            warnings.warn(
+                f"{name} gets no rule for {primitive}, as its internals are not those that "
+                f"jax_rocm_ext knows ({type(error).__name__}: {error}); upgrade jax_rocm_ext",
+                backends.FallbackWarning,
+                stacklevel=2,
+            )
+
+    import_hooks.when_imported(name, try_to)
 
 
-def _checkify(op: _Operation, checkify: Any) -> None:
-    checkify.error_checks[op.primitive] = functools.partial(checkify.nan_error_check, op.primitive)
+def _check_for_nan(primitive: Primitive, checkify: Any) -> None:
+    checkify.error_checks[primitive] = functools.partial(checkify.nan_error_check, primitive)
 
 
 def _jet(op: _Operation, jet: Any) -> None:
@@ -124,7 +137,7 @@ def _folx(op: _Operation, folx: Any) -> None:
 
 
 _TABLES = {
-    "jax._src.checkify": _checkify,
+    "jax._src.checkify": lambda op, checkify: _check_for_nan(op.primitive, checkify),
     "jax.experimental.jet": _jet,
     "jax.experimental.sparse.transform": _sparsify,
     "jax.experimental.roofline": _roofline,

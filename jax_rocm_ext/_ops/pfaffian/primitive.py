@@ -1,0 +1,75 @@
+"""One primitive for the whole family: it factors skew matrices of an even order, and returns the
+outputs asked for."""
+
+import functools
+
+import jax.numpy as jnp
+from jax import Array
+from jax.core import ShapedArray
+from jax.interpreters import mlir
+
+from jax_rocm_ext._core import compat, lowering, matrix_primitive, routing
+from jax_rocm_ext._core.matrix_primitive import Form, like_last_operand, real_scalar, scalar
+from jax_rocm_ext._core.routing import Implementation
+from jax_rocm_ext._ops.pfaffian.call import MATRIX_OUTPUTS, Call, Output
+from jax_rocm_ext._ops.pfaffian.routes import ROUTES
+
+TARGET = "jax_rocm_ext_pfaffian_v1"
+
+_SIGNATURE = matrix_primitive.Signature(
+    operands=("a",),
+    outputs={"sign": scalar, "logabspf": real_scalar, "pf": scalar}
+    | dict.fromkeys(sorted(MATRIX_OUTPUTS), like_last_operand),
+    exclusive=MATRIX_OUTPUTS,
+)
+
+
+def factor(
+    a: Array,
+    outputs: tuple[Output, ...],
+    skew_symmetrize: bool = True,
+    implementation: Implementation | None = None,
+) -> list[Array]:
+    return factor_p.bind(
+        a, outputs=outputs, skew_symmetrize=skew_symmetrize, implementation=implementation
+    )
+
+
+def _choose(
+    platform: str,
+    ctx: mlir.LoweringRuleContext,
+    _: mlir.ir.Value,
+    *,
+    outputs: tuple[Output, ...],
+    skew_symmetrize: bool,
+    implementation: Implementation | None,
+) -> Form:
+    (aval,) = ctx.avals_in
+    assert isinstance(aval, ShapedArray)
+    call = Call(platform, aval.shape[-1], outputs, skew_symmetrize, compat.is_export(ctx))
+    route = routing.choose(ROUTES, call, platform, implementation)
+    return functools.partial(route.form or _call_kernel, call)
+
+
+def _call_kernel(call: Call, a: Array) -> list[Array]:
+    batch = a.shape[:-2]
+    of_one = [_SIGNATURE.outputs[name](a) for name in call.outputs]
+    return lowering.call_kernel(
+        TARGET,
+        [a],
+        [(batch + shape, dtype) for shape, dtype in of_one],
+        len(batch),
+        outputs=",".join(call.outputs),
+        skew_symmetrize=call.skew_symmetrize,
+    )
+
+
+def _of_empty(a: Array, outputs: tuple[Output, ...]) -> list[Array]:
+    one = jnp.prod(a, axis=(-2, -1))
+    return [
+        a if name in MATRIX_OUTPUTS else jnp.zeros_like(one.real) if name == "logabspf" else one
+        for name in outputs
+    ]
+
+
+factor_p = matrix_primitive.define("jax_rocm_ext_pfaffian", _SIGNATURE, _choose, _of_empty)
