@@ -36,10 +36,10 @@ class SkewBalance {
   JRX_INLINE Whole find(Mask wanted) {
     lines_.for_slots([&](int i) { scales_[i] = Whole(0); });
     JRX_NO_UNROLL
-    for (int round = 0; any(wanted); ++round) {
+    for (int round = 0; round <= kMostLifts; ++round) {
+      if (round > 0) wanted = lift_leaves(wanted);
+      if (!any(wanted)) break;
       even_out(wanted);
-      if (round == kMostLifts) break;
-      wanted = lift_leaves(wanted);
     }
     Whole total(0);
     lines_.for_slots([&](int i) { total = total + scales_[i]; });
