@@ -81,9 +81,10 @@ class SkewBalance {
     }
   }
 
-  // Returns which matrices had hubs. A leaf has fewer large entries than the mean.
+  // Returns which matrices had hubs. A leaf has fewer large entries than the mean, and a line
+  // without any is neither.
   JRX_INLINE Mask lift_leaves(Mask wanted) {
-    const Whole zero(0), n(lines_.order());
+    const Whole zero(0), n(lines_.order()), out_of_reach(-kExponentOfZero);
     lines_.reduce(
         scales_, found_, zero, [](Whole exponent) { return one_if(exponent >= Whole(-kLarge)); },
         [](Whole a, Whole b) { return a + b; });
@@ -92,7 +93,7 @@ class SkewBalance {
     large = lines_.sum(large);
     lines_.for_slots([&](int i) {
       const Mask is_leaf = found_[i] > zero && found_[i] * n < large;
-      trial_[i] = select(is_leaf, scales_[i], Whole(-kExponentOfZero));
+      trial_[i] = select(is_leaf, scales_[i], out_of_reach + found_[i]);
       leaves = leaves + one_if(is_leaf);
     });
     leaves = lines_.sum(leaves);
@@ -105,8 +106,10 @@ class SkewBalance {
     top = lines_.largest(top);
     wanted = wanted && top > Whole(kNone) && top < Whole(-kLarge);
     const Whole lift = select(wanted, half(-top), zero);
-    lines_.for_slots(
-        [&](int i) { scales_[i] = scales_[i] + select(trial_[i] == scales_[i], -lift, lift); });
+    lines_.for_slots([&](int i) {
+      const Mask is_leaf = trial_[i] < out_of_reach, is_hub = trial_[i] > out_of_reach;
+      scales_[i] = scales_[i] + select(is_leaf, -lift, select(is_hub, lift, zero));
+    });
     return wanted;
   }
 

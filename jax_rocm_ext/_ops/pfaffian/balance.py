@@ -42,4 +42,4 @@ def _lift_leaves(exponents: Array, found: Array) -> tuple[Array, Array]:
     among_leaves = jnp.where(is_leaf[..., :, None] & is_leaf[..., None, :], scaled, _NONE)
     top = among_leaves.max((-2, -1))[..., None]
     has_hubs = (2 * is_leaf.sum(-1, np.int32, keepdims=True) > n) & (top > _NONE) & (top < -_LARGE)
-    return found + jnp.where(is_leaf, -(-top >> 1), -top >> 1), has_hubs
+    return found + jnp.where(is_leaf, -1, jnp.sign(large)) * (-top >> 1), has_hubs

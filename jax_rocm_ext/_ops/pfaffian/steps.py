@@ -54,7 +54,7 @@ def anywhere(a: Array, left: Array) -> tuple[Array, Array]:
 def eliminate(a: Array, count: int, search: Search) -> tuple[Array, Array, Step]:
     """After `count` steps: the matrices, which indices are left, and the steps, stacked."""
 
-    def step(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Step]:
+    def step(state: tuple[Array, Array], _: Array) -> tuple[tuple[Array, Array], Step]:
         a, left = state
         row, column = search(a, left)
         index = _indices(left)
@@ -69,7 +69,8 @@ def eliminate(a: Array, count: int, search: Search) -> tuple[Array, Array, Step]
         t = jnp.where(left, u, 0) * scale / jnp.where(pivot == 0, 1, pivot * scale)
         return (a + _wedge(t, v), left), Step(is_row, is_column, pivot, sign, t, v)
 
-    (a, left), steps = lax.scan(step, (a, jnp.ones_like(a[..., 0], bool)), length=count)
+    start = a, jnp.ones_like(a[..., 0], bool)
+    (a, left), steps = lax.scan(step, start, lax.iota(np.int32, count))  # which may be symbolic
     return a, left, steps
 
 
