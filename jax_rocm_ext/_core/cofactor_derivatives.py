@@ -160,15 +160,23 @@ def is_out_of_range(a: Array, value: Array, inverse: Array) -> Array:
 
 def _is_hard(root: int, a: Array, log: Array, value: Array, inverse: Array, order: int) -> Array:
     """Whether `from_inverse` would leave the range, or cancel."""
-    info, n = jnp.finfo(a.dtype), a.shape[-1]
+    info = jnp.finfo(a.dtype)
     largest = floats.magnitude(inverse).max((-2, -1))
     log_bound = log + (order + 1) * jnp.log((order + 1) * root * largest)
     underflows = jnp.isfinite(log_bound) & (log_bound < math.log(info.tiny))
+    return (
+        cancels(inverse, largest, order, root) | is_out_of_range(a, value, inverse)
+    ) & ~underflows
+
+
+def cancels(inverse: Array, largest: Array, order: int, root: int = 1) -> Array:
+    """Whether `from_inverse` would cancel. `largest` is the size of the largest entry of each."""
+    n = inverse.shape[-1]
     limit = (
         min(_CANCELLATION * n**order, _MAX_CANCELLATION) if isinstance(n, int) else _CANCELLATION
     )
-    left = _share_left(inverse * (1 / largest)[..., None, None].astype(a.dtype), order + 1, root)
-    return ((left < limit**-2) | is_out_of_range(a, value, inverse)) & ~underflows
+    normalised = inverse * (1 / largest)[..., None, None].astype(inverse.dtype)
+    return _share_left(normalised, order + 1, root) < limit**-2
 
 
 def _share_left(x: Array, size: int, root: int) -> Array:

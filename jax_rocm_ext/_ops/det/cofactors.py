@@ -41,7 +41,13 @@ def through_inverse(form: Form, call: Call, a: Array) -> list[Array]:
 
 
 def at_any_rank(factor: Factor | None, a: Array) -> Array:
-    """The cofactors as a function that JAX can differentiate; without `factor`, only their value.
+    """The cofactors, which JAX can differentiate; without `factor`, only their value."""
+    balanced, exponent, scales = of_balanced(factor, a)
+    return floats.scale(balanced, exponent[..., None, None] - scales)
+
+
+def of_balanced(factor: Factor | None, a: Array) -> tuple[Array, Array, Array]:
+    """`(x, exponent, scales)`, where the cofactors are `x * 2**(exponent - scales)`.
 
     Complete pivoting gives constant matrices with `left @ a @ right = diag(1, ..., 1, d1, d2, d3)`.
     They are well conditioned up to scale, and in that frame the cofactors need only the inverse of
@@ -51,11 +57,19 @@ def at_any_rank(factor: Factor | None, a: Array) -> Array:
     if not isinstance(n, int):  # so that the matrix is sure to have a tail
         padded = jnp.pad(a, [(0, 0)] * (a.ndim - 2) + [(0, _TAIL)] * 2)
         padded = jnp.where(index(padded, -1) >= n, _identity_like(padded), padded)
-        return _in_diagonal_frame(factor, padded)[..., :n, :n]
-    return _in_diagonal_frame(factor, a)
+        x, exponent, scales = _in_diagonal_frame(factor, padded)
+        return x[..., :n, :n], exponent, scales[..., :n, :n]
+    if n > _TAIL:
+        return _in_diagonal_frame(factor, a)
+    fixed = lax.stop_gradient(a)
+    scales, exponent = balance.exponents(fixed)
+    balanced = floats.shift(fixed, -scales)
+    if factor is not None:
+        balanced += floats.scale(a - fixed, -scales)
+    return polynomials.cofactors(balanced), exponent, scales
 
 
-def _in_diagonal_frame(factor: Factor | None, a: Array) -> Array:
+def _in_diagonal_frame(factor: Factor | None, a: Array) -> tuple[Array, Array, Array]:
     head = a.shape[-1] - _TAIL
     fixed = lax.stop_gradient(a)
     # Small lines stay small and so come last. Mixed into others, they would turn derivatives that
@@ -72,7 +86,7 @@ def _in_diagonal_frame(factor: Factor | None, a: Array) -> Array:
         frame += matmul(matmul(left, floats.scale(a - fixed, -scales)), right)
     inner = _by_schur_complement(None if head == 0 else factor, frame)
     result = matmul(matmul(left.mT, inner), right.mT) * (sign * mantissa)[..., None, None]
-    return floats.scale(result, (exponent + rest)[..., None, None] - scales)
+    return result, exponent + rest, scales
 
 
 def _by_schur_complement(factor: Factor | None, a: Array) -> Array:
