@@ -72,6 +72,13 @@ CPU: tuple[Target[Row], ...] = (
         1 / 1.5,
         on_every_row=True,
     ),
+    Target(
+        "logsumdet with its gradient, x our slogdet and logsumexp",
+        lambda row: row.kind == "logsumdet",
+        methodcaller("times_library", "slogdet"),
+        1 / 1.3,
+        on_every_row=True,
+    ),
     Target("all rows but those of n = 1 and 2, x stock", _is_other, _STOCK, 1, on_every_row=True),
 )
 

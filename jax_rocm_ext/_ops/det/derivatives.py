@@ -32,6 +32,7 @@ def _jvp(
     outputs: tuple[Output, ...],
     method: str,
     implementation: Implementation | None,
+    **_hints: bool,
 ) -> tuple[list[Array], list[Any]]:
     (a,), (da,) = primals, tangents
     # The matrix that each tangent comes from. The first shares the outputs' factorisation.

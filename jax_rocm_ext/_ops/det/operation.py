@@ -20,6 +20,9 @@ OPERATION = Operation(
     primitives={
         "jax_rocm_ext_det": _label,
         "jax_rocm_ext_cofactor_derivative": lambda *_: "derivative of cofactors",
+        "jax_rocm_ext_logsumdet": lambda params, _: (
+            "derivative of " * bool(params["along"]) + "logsumdet"
+        ),
     },
     hooks=(Hook(("slogdet", "det", "inv"), "trace", _own("hook:install")),),
     routes=_own("routes:ROUTES"),

@@ -31,8 +31,10 @@ def factor(
     outputs: tuple[Output, ...],
     method: str = "lu",
     implementation: Implementation | None = None,
+    **hints: bool,
 ) -> list[Array]:
-    return factor_p.bind(a, outputs=outputs, method=method, implementation=implementation)
+    """A call that a lowering rule makes is not in the program, so it may say `in_loop` itself."""
+    return factor_p.bind(a, outputs=outputs, method=method, implementation=implementation, **hints)
 
 
 def _choose(
@@ -43,6 +45,7 @@ def _choose(
     outputs: tuple[Output, ...],
     method: str,
     implementation: Implementation | None,
+    in_loop: bool = False,
 ) -> Form:
     (aval,) = ctx.avals_in
     assert isinstance(aval, ShapedArray)
@@ -61,7 +64,7 @@ def _choose(
         computed=producers.is_arithmetic(a),
         stored_axes=producers.axes_as_stored(a),
         devices=devices,
-        in_loop=any(use.in_loop for use in own_uses),
+        in_loop=(is_free and in_loop) or any(use.in_loop for use in own_uses),
         beside_lu=is_free
         and program.count_operations(_with_lapack_lu(aval), aval.shape, aval.dtype) > 0,
         beside_other_call=len({use.result_ranks for use in own_uses}) > 1,

@@ -57,3 +57,19 @@ def check(operand: jax.Array, shift: float, names: tuple[str | None, ...], resul
         excess = np.max(_relative_error(name, result, a, scale) / tolerance)
         if not excess <= 1:
             raise WrongResultError(f"the error of {name} is {excess:.3g} times the tolerance")
+
+
+def check_sums(operand: jax.Array, gradient: jax.Array) -> None:
+    """Raises unless this is the gradient of `logsumdet(operand)`, in the first and last sums."""
+    a, found = (np.stack([x[0], x[-1]]) for x in (operand, gradient))
+    a = a.astype(np.result_type(a, np.float64))
+    sign, log = np.linalg.slogdet(a)
+    terms = sign * np.exp(log - log.max(1, keepdims=True))
+    shares = terms / terms.sum(1, keepdims=True)
+    expected = shares[..., None, None] * np.linalg.inv(a).swapaxes(-1, -2)
+    # The error of each term spreads to all through the sum.
+    of_terms = np.finfo(operand.dtype).eps * (np.sqrt(a.shape[-1]) * np.linalg.cond(a) + abs(log))
+    tolerance = 8 * (of_terms + (of_terms * abs(shares)).sum(1, keepdims=True))
+    error = abs(found - expected).max((-2, -1)) / abs(expected).max((-2, -1))
+    if not (excess := np.max(error / tolerance)) <= 1:
+        raise WrongResultError(f"the error of the gradient is {excess:.3g} times the tolerance")

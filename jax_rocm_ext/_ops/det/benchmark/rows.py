@@ -11,7 +11,7 @@ import numpy as np
 
 import jax_rocm_ext
 from jax_rocm_ext._core.harness.rows import Filter, FirstCall, Problem, Table
-from jax_rocm_ext._ops.det.benchmark.check import check
+from jax_rocm_ext._ops.det.benchmark.check import check, check_sums
 
 DTYPES = ("float32", "float64", "complex128")
 
@@ -32,6 +32,8 @@ _GPU_BYTES = 2**30
 _UNEVEN_EXPONENT = 20
 # Past this n, the determinant of a standard normal matrix nears the end of float32's range.
 _LARGEST_UNSCALED = 32
+# A sum of determinants has this many terms, and its row's batch counts matrices.
+_TERMS = 16
 
 
 def _jax_gradient(f: Callable[[Any, Any], Any], linalg: Any, a: jax.Array) -> Any:
@@ -70,6 +72,22 @@ def _gradient_of(f: Callable[[Any, Any], Any], name: str) -> _Kind:
 
 _GRADIENT = _gradient_of(lambda linalg, a: linalg.slogdet(a)[1], "inverse_t")
 
+
+def _in_sums(a: Any) -> Any:
+    return a.reshape(-1, min(_TERMS, len(a)), *a.shape[1:])
+
+
+def _by_logsumexp(linalg: Any, a: jax.Array) -> jax.Array:
+    sign, log = linalg.slogdet(_in_sums(a))
+    return jax.nn.logsumexp(log, -1, sign, return_sign=True)[0]
+
+
+def _by_logsumexp_in_torch(linalg: Any, a: Any) -> Any:
+    sign, log = linalg.slogdet(_in_sums(a))
+    top = log.detach().amax(-1)
+    return (sign * (log - top[:, None]).exp()).sum(-1).abs().log() + top
+
+
 KINDS = {
     "slogdet": _SLOGDET,
     "gradient": _GRADIENT,
@@ -95,6 +113,12 @@ KINDS = {
         outputs=("inverse",),
         operations=2,
         with_fermix=lambda fermix, a: fermix.slogdet(a, return_inv=True)[2],
+    ),
+    "logsumdet": _Kind(  # with its gradient
+        functools.partial(_jax_gradient, _by_logsumexp),
+        functools.partial(_torch_gradient, _by_logsumexp_in_torch),
+        outputs=(),
+        operations=2,
     ),
 }
 
@@ -147,6 +171,10 @@ def rows(on_gpu: bool) -> Iterator[Row]:
         yield from (batched(kind, "float32", n) for kind in ("det", "det-gradient", "inv"))
     for n in (4, 16):
         yield from (batched(kind, "float32", n) for kind in ("uneven", "uneven-gradient"))
+    for dtype in DTYPES:
+        for n in (4, 8, 16, 32, 64) if dtype == "float32" else (4, 32):
+            row = batched("logsumdet", dtype, n)
+            yield dataclasses.replace(row, batch=row.batch + -row.batch % _TERMS)
     if on_gpu:
         yield batched("det-gradient", "float32", 64)
         for n, batch in _SMALL_BATCHES.items():
@@ -172,7 +200,7 @@ def problem(row: Row) -> Problem:
     a = _random_matrices(row.batch, row.n, row.dtype, kind.uneven)
     if row.kind.startswith("det") and row.n > _LARGEST_UNSCALED:
         a *= (np.e / row.n) ** 0.5  # which brings the determinant near 1
-    return Problem(
+    posed = Problem(
         operands=(a,),
         ours=functools.partial(kind.with_jax, jax_rocm_ext),
         stock=functools.partial(kind.with_jax, jnp.linalg),
@@ -180,6 +208,16 @@ def problem(row: Row) -> Problem:
         check=functools.partial(check, a, kind.shift, kind.outputs),
         operations=kind.operations * row.batch * row.n**3 * (4 if jnp.iscomplexobj(a) else 1),
         libraries={"fermix": kind.with_fermix or kind.with_jax},
+    )
+    if row.kind != "logsumdet":
+        return posed
+    return dataclasses.replace(
+        posed,
+        ours=functools.partial(
+            _jax_gradient, lambda ours, a: ours.logsumdet(_in_sums(a)).logabsdet, jax_rocm_ext
+        ),
+        check=lambda results: check_sums(_in_sums(a), _in_sums(results[1])),
+        yardsticks={"slogdet": posed.ours},
     )
 
 
@@ -194,6 +232,7 @@ TABLE = Table(
     problem,
     DTYPES,
     libraries=["fermix"],
+    yardsticks=["slogdet"],
     filters=[
         Filter("n", lambda row: row.n, {"type": int, "help": "only the rows of these matrix sizes"})
     ],
@@ -205,5 +244,6 @@ TABLE = Table(
         _first_call("det(I + A), n = 3", "det-shifted", 3),
         _first_call("gradient of det, n = 3", "det-gradient", 3),
         _first_call("gradient of det, n = 8", "det-gradient", 8),
+        _first_call("gradient of logsumdet, n = 8", "logsumdet", 8),
     ],
 )
