@@ -26,6 +26,7 @@ __all__ = [
     "enabled",
     "explain",
     "inv",
+    "logsumdet",
     "lu_factor",
     "lu_solve",
     "recording",
@@ -45,6 +46,7 @@ _MODULES = {
     "_ops.conv.api": ["conv_transpose"],
     "_ops.conv.like_torch": ["conv_transpose_like_torch"],
     "_ops.det.api": ["det", "inv", "slogdet", "slogdet_and_inv"],
+    "_ops.det.logsumdet": ["logsumdet"],
     "_ops.solve.api": [
         "cho_factor",
         "cho_solve",
@@ -67,6 +69,7 @@ if _typing.TYPE_CHECKING:
     from jax_rocm_ext._ops.conv.api import conv_transpose
     from jax_rocm_ext._ops.conv.like_torch import conv_transpose_like_torch
     from jax_rocm_ext._ops.det.api import det, inv, slogdet, slogdet_and_inv
+    from jax_rocm_ext._ops.det.logsumdet import logsumdet
     from jax_rocm_ext._ops.solve.api import (
         cho_factor,
         cho_solve,
