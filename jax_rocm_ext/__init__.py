@@ -26,6 +26,7 @@ __all__ = [
     "enabled",
     "explain",
     "inv",
+    "logsumdet",
     "lu_factor",
     "lu_solve",
     "pf",
@@ -48,6 +49,7 @@ _MODULES = {
     "_ops.conv.api": ["conv_transpose"],
     "_ops.conv.like_torch": ["conv_transpose_like_torch"],
     "_ops.det.api": ["det", "inv", "slogdet", "slogdet_and_inv"],
+    "_ops.det.logsumdet": ["logsumdet"],
     "_ops.pfaffian.api": ["pf", "slogpf", "slogpf_and_inv"],
     "_ops.solve.api": [
         "cho_factor",
@@ -71,6 +73,7 @@ if _typing.TYPE_CHECKING:
     from jax_rocm_ext._ops.conv.api import conv_transpose
     from jax_rocm_ext._ops.conv.like_torch import conv_transpose_like_torch
     from jax_rocm_ext._ops.det.api import det, inv, slogdet, slogdet_and_inv
+    from jax_rocm_ext._ops.det.logsumdet import logsumdet
     from jax_rocm_ext._ops.pfaffian.api import pf, slogpf, slogpf_and_inv
     from jax_rocm_ext._ops.solve.api import (
         cho_factor,
