@@ -14,6 +14,9 @@ inline constexpr KernelEntry kPfaffianKernels[] = {
     {"pf_tiles", kGpu},            // a matrix in the registers of a team of threads
 };
 
+// On a GPU, the matrix must fit the registers of a team.
+constexpr int kMaxGpuPfaffianOrder = 64;
+
 // A Pfaffian is a root of the determinant, and has the same results in the same places. With
 // `transposed`, the matrix result is the gradient of the logarithm, which is half of the transposed
 // inverse. With `cofactors` too, it is the gradient of the value. The order is even.

@@ -1,0 +1,158 @@
+// A tile of gpu/factor/tile.h whose panels are the pairs of columns that a skew step takes.
+//
+// It holds both triangles, so each thread finds a step's multipliers in its own rows. A thread's
+// pairs come in up to four chunks. The loops that load and store a tile go a chunk at a time and
+// stay rolled, and a step skips the chunks that it has no use for.
+#pragma once
+
+#include <algorithm>
+
+#include "gpu/factor/tile.h"
+
+namespace jrx::gpu::pfaffian {
+
+template <class E, int kOrder, int kThreadsDown, int kThreadsAcross = 1>
+struct SkewTile
+    : Tile<E, kThreadsDown, kThreadsAcross, kOrder / kThreadsDown, kOrder / kThreadsAcross / 2, 2> {
+  using Base =
+      Tile<E, kThreadsDown, kThreadsAcross, kOrder / kThreadsDown, kOrder / kThreadsAcross / 2, 2>;
+  using Base::across, Base::down, Base::vectors;
+  using Base::kAcross, Base::kDown, Base::kRows, Base::kStride, Base::kVectors;
+  using typename Base::Panel;
+
+  // The columns of one access to memory, which are two pairs of floats.
+  static constexpr int kSlice = std::max(kPerVector<E>, 2);
+  // A chunk's pairs in a thread, and its columns in the team.
+  static constexpr int kChunk = std::max(kVectors / 4, 2), kSpan = kChunk * kStride;
+  static_assert((kOrder & (kOrder - 1)) == 0 && kDown <= 32 && (kSlice == 2 || kAcross == 1));
+
+  // In LDS, two numbers for each column: as two lines, or side by side.
+  struct alignas(16) Strip {
+    // The padding keeps the strips of neighbouring teams in different banks.
+    E entries[2 * kOrder + kPerVector<E>];
+
+    JRX_DEVICE E* line(int d) { return entries + d * kOrder; }
+    JRX_DEVICE E* both(int j) { return entries + 2 * j; }
+  };
+
+  // In LDS, what each thread adds to two sums for each of its rows.
+  struct Parts {
+    typename Base::SharedPanel of[kAcross];
+  };
+
+  JRX_DEVICE static void read_slice(const E* in_lds, E* slice) {
+    reinterpret_cast<const Vector<E, kSlice>*>(in_lds)->read(slice);
+  }
+
+  JRX_DEVICE static void pin_pair(E (&pair)[2]) {
+    if constexpr (kSlice == 2) {
+      pin(pair);
+    } else {
+      const auto both = pinned_vector(bit_cast<uint64_t>(Complex<E>{pair[0], pair[1]}));
+      pair[0] = bit_cast<Complex<E>>(both).re, pair[1] = bit_cast<Complex<E>>(both).im;
+    }
+  }
+
+  // Calls body(v, r) for each pair of the chunk that starts at `first`, and then pins them.
+  template <class Body>
+  JRX_DEVICE void change_chunk(int first, Body body) {
+    JRX_UNROLL
+    for (int at = 0; at < kChunk * kRows; ++at) body(first + at / kRows, at % kRows);
+    pin_chunk(first);
+  }
+
+  JRX_DEVICE void pin_chunk(int first) {
+    JRX_UNROLL
+    for (int at = 0; at < kChunk * kRows; ++at) {
+      if (first + at / kRows >= 0) pin_pair(vectors[first + at / kRows][at % kRows]);
+    }
+  }
+
+  // Calls body(first) for each chunk within so many columns.
+  template <class Body>
+  JRX_DEVICE static void for_chunks(int columns, Body body) {
+    JRX_UNROLL
+    for (int first = 0; first < kVectors; first += kChunk) {
+      if (first > 0 && first * kStride >= columns) break;
+      body(first);
+    }
+  }
+
+  JRX_DEVICE void clear() {
+    for_chunks(kOrder, [&](int first) JRX_LAMBDA {
+      change_chunk(first, [&](int v, int r) JRX_LAMBDA { vectors[v][r][0] = vectors[v][r][1] = E(0); });
+    });
+  }
+
+  // Moves the pairs a chunk away from the first, or towards it.
+  template <bool kAway>
+  JRX_DEVICE void move_chunks() {
+    JRX_UNROLL
+    for (int step = kChunk; step < kVectors; step += kChunk) {
+      change_chunk(kAway ? kVectors - step : step - kChunk, [&](int v, int r) JRX_LAMBDA {
+        const E(&source)[2] = vectors[kAway ? v - kChunk : v + kChunk][r];
+        vectors[v][r][0] = source[0], vectors[v][r][1] = source[1];
+      });
+    }
+  }
+
+  JRX_DEVICE static bool has_column(unsigned j) { return j / 2 % kAcross == unsigned(across()); }
+
+  // Calls body(r, pair) for the pairs with column j, in the threads that have them. A register has
+  // no index, so each pair has a guard, and a wave enters only those that its teams need.
+  template <class Body>
+  JRX_DEVICE void change_column(unsigned j, Body body) {
+    const int wanted = has_column(j) ? j / kStride : -1;
+    Base::for_vectors([&](auto first) JRX_LAMBDA {
+      if constexpr (first % kChunk == 0) {
+        if (kVectors > 4 && static_cast<unsigned>(opaque_vector(wanted) - first) >= kChunk) return;
+        JRX_UNROLL
+        for (int v = first; v < first + kChunk; ++v) {
+          if (pinned_vector(wanted) != v) continue;
+          JRX_UNROLL
+          for (int r = 0; r < kRows; ++r) {
+            body(r, vectors[v][r]);
+            pin_pair(vectors[v][r]);
+          }
+        }
+      }
+    });
+  }
+
+  // Adds the sums of the other threads across. A barrier must come between two calls.
+  JRX_DEVICE static void complete(Panel& sums, Parts& parts) {
+    if constexpr (kAcross > 1) {
+      parts.of[across()].write(sums);
+      __syncthreads();
+      parts.of[0].read(sums);
+      JRX_NO_UNROLL
+      for (int other = 1; other < kAcross; ++other) {
+        Panel part;
+        parts.of[other].read(part);
+        JRX_UNROLL
+        for (int at = 0; at < 2 * kRows; ++at) {
+          sums[at / 2][at % 2] = add(sums[at / 2][at % 2], part[at / 2][at % 2]);
+        }
+      }
+    }
+  }
+
+  JRX_DEVICE static E add(E a, E b) {
+    if constexpr (kIsComplex<E>) {
+      return {a.re + b.re, a.im + b.im};
+    } else {
+      return a + b;
+    }
+  }
+
+  // Over the threads down.
+  JRX_DEVICE static E total(E x) {
+    if constexpr (kIsComplex<E>) {
+      return {group_reduce<kDown>(x.re, Plus{}), group_reduce<kDown>(x.im, Plus{})};
+    } else {
+      return group_reduce<kDown>(x, Plus{});
+    }
+  }
+};
+
+}  // namespace jrx::gpu::pfaffian

@@ -1,0 +1,286 @@
+// The elimination and the bordering of numeric/skew.h, in a tile.
+//
+// Columns change places, and rows do not: each has a label, which is the place of its column. The
+// elimination takes the first two columns that are left, and the others move up. So the loop stays
+// rolled, and one kernel serves a range of orders. The bordering builds its matrix with the columns
+// in the reverse of that order, so it exchanges nothing.
+#pragma once
+
+#include "gpu/factor/lu.h"
+#include "gpu/pfaffian/skew_tile.h"
+#include "numeric/skew.h"
+
+namespace jrx::gpu::pfaffian {
+
+// A team's LDS.
+template <class Tile>
+struct StepsLds {
+  typename Tile::Strip strip;
+  typename Tile::Element kept[Tile::kWidth / 2];  // for each step, as `Border::kept`
+};
+
+// All threads across find each pivot, and keep the same labels. The vectors v and t of step k / 2
+// wait for the bordering in rows k and k + 1 of `factors`, by the matrix's own rows.
+template <class Tile>
+class SkewSteps {
+  using E = typename Tile::Element;
+  using Panel = typename Tile::Panel;
+  static constexpr int kRows = Tile::kRows, kDown = Tile::kDown, kAcross = Tile::kAcross;
+  static constexpr int kWidth = Tile::kWidth, kChunk = Tile::kChunk, kSlice = Tile::kSlice;
+
+ public:
+  JRX_DEVICE SkewSteps(Tile& tile, int n, Bordered kind, RowMajor<E> factors, StepsLds<Tile>& lds,
+                       typename Tile::Parts& parts)
+      : tile_(tile), n_(n), kind_(kind), factors_(factors), lds_(lds), parts_(parts) {}
+
+  JRX_DEVICE int label(int r) const { return labels_[r]; }
+
+  JRX_DEVICE SkewPivots<E> eliminate(bool keeps_factors) {
+    SkewPivots<E> pivots;
+    JRX_UNROLL
+    for (int r = 0; r < kRows; ++r) labels_[r] = Tile::row(r);
+    JRX_NO_UNROLL
+    for (int k = 0;; k += 2) {
+      const int dropped = kAcross == 1 ? k : k & -Tile::kStride;  // the columns before the tile's
+      Panel front;
+      if constexpr (kAcross == 1) {
+        JRX_UNROLL
+        for (int at = 0; at < 2 * kRows; ++at) front[at / 2][at % 2] = tile_.vectors[0][at / 2][at % 2];
+        __syncthreads();
+      } else {
+        if (Tile::has_column(k)) parts_.of[0].write(tile_.vectors[0]);
+        __syncthreads();
+        parts_.of[0].read(front);
+      }
+
+      E d;
+      const int source = find_pivot(front, k, d);
+      // The first two indices are those of numeric/skew.h in reverse, which is an exchange too.
+      pivots.negate_if(source == k + 1);
+      const Pivot<E> pivot = pivots.absorb(d);
+      if (keeps_factors && threadIdx.x % Tile::kThreads == 0) {
+        lds_.kept[k / 2] = Border<E>::kept(kind_, d, pivot);
+      }
+      if (k + 2 >= n_) return pivots;
+
+      Panel multipliers;  // v and t
+      JRX_UNROLL
+      for (int r = 0; r < kRows; ++r) {
+        multipliers[r][0] = front[r][1];
+        multipliers[r][1] = pivot.divide(front[r][0]);
+      }
+      exchange(multipliers, k + 1, source, dropped);
+      share(multipliers, source, dropped);
+      if (keeps_factors && Tile::across() == 0) {
+        for_own_factors(k, [&](int r, int e, E& entry) JRX_LAMBDA { entry = multipliers[r][e]; });
+      }
+      update(multipliers, n_ - dropped);
+      if constexpr (kAcross > 1) {
+        if ((k + 2) % Tile::kStride == 0) tile_.drop_first_vectors(n_ - dropped);
+      }
+    }
+  }
+
+  // The result is the tile times two to the power that this returns. Its column `label(r)` is that
+  // of the matrix's row r.
+  JRX_DEVICE int border(const SkewPivots<E>& pivots) {
+    Border<E> border(kind_, pivots);
+    JRX_UNROLL
+    for (int r = 0; r < kRows; ++r) labels_[r] = (n_ - 1 - labels_[r]) & (kWidth - 1);
+    tile_.clear();
+    Panel next = {};
+    JRX_NO_UNROLL
+    for (int k = 0; k < n_; k += 2) {
+      Panel factors;
+      __syncthreads();
+      JRX_UNROLL
+      for (int at = 0; at < 2 * kRows; ++at) {
+        const int r = at / 2, e = at % 2;
+        factors[r][e] = select(labels_[r] < k, next[r][e], E(0));
+        if (Tile::across() == 0) lds_.strip.both(labels_[r])[e] = factors[r][e];
+      }
+      __syncthreads();
+      // Those of the next step arrive during this one.
+      for_own_factors(larger(n_ - 4 - k, 0),
+                      [&](int r, int e, E& entry) JRX_LAMBDA { next[r][e] = entry; });
+      if (border.rescales()) border.largest = group_reduce<kDown>(border.largest, Larger{});
+      border.begin(lds_.kept[(n_ - 2 - k) / 2]);
+
+      Panel products = {};  // -X v and -X t
+      multiply(products, k);
+      if constexpr (kAcross == 1) __syncthreads();
+      Tile::complete(products, parts_);
+      E sum = select(Tile::down() == 0, border.corner_start(), E(0));
+      Panel columns;
+      JRX_UNROLL
+      for (int r = 0; r < kRows; ++r) {
+        const bool is_old = labels_[r] < k;
+        sum = subtract_product(sum, factors[r][0], products[r][1]);
+        columns[r][0] = select(is_old, border.first(products[r][1]), E(0));
+        columns[r][1] = select(is_old, border.second(products[r][0]), E(0));
+      }
+      const E corner = border.corner(Tile::total(sum));
+      JRX_UNROLL
+      for (int r = 0; r < kRows; ++r) {
+        columns[r][0] = select(labels_[r] == k + 1, -corner, columns[r][0]);
+        columns[r][1] = select(labels_[r] == k, corner, columns[r][1]);
+      }
+      if (border.rescales()) rescale(border, k);
+      append(columns, k);
+    }
+    return border.exponent();
+  }
+
+ private:
+  // As in gpu/factor/lu.h, a row bids the leading bits of its entry's size. Its lane and its label
+  // take the place of the last ones. Returns the label.
+  JRX_DEVICE int find_pivot(const Panel& front, int k, E& d) const {
+    int bid = INT32_MIN;
+    JRX_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      const int size = leading_word(magnitude(front[r][0])) & INT32_MAX & -(kDown * kWidth);
+      const bool waits = static_cast<unsigned>(labels_[r] - k - 1) < unsigned(n_ - k - 1);
+      bid = larger(select(waits, size | labels_[r], INT32_MIN), bid);
+    }
+    const unsigned winner = group_reduce<kDown>(bid | Tile::down() * kWidth, Larger{});
+    const int source = winner % kWidth;
+    d = front[0][0];
+    JRX_UNROLL
+    for (int r = 1; r < kRows; ++r) d = select(labels_[r] == source, front[r][0], d);
+    d = shuffle<kDown>(d, winner / kWidth % kDown);
+    return source;
+  }
+
+  // Exchanges index `target`, whose column is the first of the multipliers, with `source`.
+  JRX_DEVICE void exchange(Panel& multipliers, int target, int source, int dropped) {
+    JRX_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      const int label = labels_[r];
+      labels_[r] = select(label == source, target, select(label == target, source, label));
+    }
+    const bool is_odd = source & 1;
+    tile_.change_column(source - dropped, [&](int r, E(&pair)[2]) JRX_LAMBDA {
+      const E leaving = multipliers[r][0];
+      multipliers[r][0] = select(is_odd, pair[1], pair[0]);
+      pair[0] = select(is_odd, pair[0], leaving);
+      pair[1] = select(is_odd, leaving, pair[1]);
+    });
+  }
+
+  // The strip gets v and t by the tile's columns. Those of finished rows go to spent columns.
+  JRX_DEVICE void share(Panel& multipliers, int source, int dropped) const {
+    const auto place = [&](int r) JRX_LAMBDA { return (labels_[r] - dropped) & (kWidth - 1); };
+    if (Tile::has_column(source)) {
+      JRX_UNROLL
+      for (int at = 0; at < 2 * kRows; ++at) {
+        lds_.strip.line(at % 2)[place(at / 2)] = multipliers[at / 2][at % 2];
+      }
+    }
+    __syncthreads();
+    JRX_UNROLL
+    for (int r = 0; kAcross > 1 && r < kRows; ++r) multipliers[r][0] = lds_.strip.line(0)[place(r)];
+  }
+
+  // Adds t v^T - v t^T. With one thread across, that also moves the pairs along.
+  JRX_DEVICE void update(Panel& multipliers, int columns) {
+    constexpr int kShift = kAcross == 1;
+    Tile::for_chunks(columns, [&](int first) JRX_LAMBDA {
+      E lines[2][2 * kChunk];
+      JRX_UNROLL
+      for (int r = 0; sizeof(RealOf<E>) == 4 && r < kRows; ++r) Tile::pin_pair(multipliers[r]);
+      JRX_UNROLL
+      for (int at = 0; at < 2 * kChunk; at += kSlice) {
+        Tile::read_slice(lds_.strip.line(0) + Tile::column(first + at / 2), lines[0] + at);
+        Tile::read_slice(lds_.strip.line(1) + Tile::column(first + at / 2), lines[1] + at);
+      }
+      JRX_UNROLL
+      for (int at = 0; at < kChunk * kRows; ++at) {
+        const int u = at / kRows, r = at % kRows;
+        if (first + u < kShift) continue;
+        E(&target)[2] = tile_.vectors[first + u - kShift][r];
+        subtract_multiple(target, tile_.vectors[first + u][r], -multipliers[r][1], lines[0] + 2 * u);
+        subtract_multiple(target, target, multipliers[r][0], lines[1] + 2 * u);
+      }
+      tile_.pin_chunk(first - kShift);
+    });
+  }
+
+  // Calls body(r, e, entry) for v and t, in each row that the matrix has.
+  template <class Body>
+  JRX_DEVICE void for_own_factors(int k, Body body) const {
+    JRX_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      E* const own = factors_(k) + 2 * Tile::row(r);
+      if (Tile::row(r) < n_) body(r, 0, own[0]), body(r, 1, own[1]);
+    }
+  }
+
+  JRX_DEVICE void multiply(Panel& products, int columns) const {
+    Tile::for_chunks(columns, [&](int first) JRX_LAMBDA {
+      JRX_UNROLL
+      for (int v = first; v < first + kChunk; ++v) {
+        E both[4];
+        JRX_UNROLL
+        for (int at = 0; at < 4; at += kSlice) {
+          Tile::read_slice(lds_.strip.both(Tile::column(v)) + at, both + at);
+        }
+        JRX_UNROLL
+        for (int at = 0; at < 2 * kRows; ++at) {
+          const int r = at % kRows, e = at / kRows;
+          subtract_multiple(products[r], products[r], tile_.vectors[v][r][e], both + 2 * e);
+        }
+      }
+    });
+  }
+
+  JRX_DEVICE void rescale(const Border<E>& border, int columns) {
+    Tile::for_chunks(columns, [&](int first) JRX_LAMBDA {
+      tile_.change_chunk(first, [&](int v, int r) JRX_LAMBDA {
+        E(&pair)[2] = tile_.vectors[v][r];
+        pair[0] = border.rescaled(pair[0]), pair[1] = border.rescaled(pair[1]);
+      });
+    });
+  }
+
+  // Columns k and k + 1, and their negatives as rows. So the tile is exactly antisymmetric.
+  JRX_DEVICE void append(const Panel& columns, int k) {
+    if (Tile::across() == 0) {
+      JRX_UNROLL
+      for (int at = 0; at < 2 * kRows; ++at) {
+        lds_.strip.line(at % 2)[labels_[at / 2]] = -columns[at / 2][at % 2];
+      }
+    }
+    __syncthreads();
+    JRX_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      if ((labels_[r] & -2) != k) continue;
+      const E* const line = lds_.strip.line(labels_[r] & 1);
+      Tile::for_chunks(opaque_scalar(k), [&](int first) JRX_LAMBDA {
+        E entries[2 * kChunk];
+        JRX_UNROLL
+        for (int at = 0; at < 2 * kChunk; at += kSlice) {
+          Tile::read_slice(line + Tile::column(first + at / 2), entries + at);
+        }
+        JRX_UNROLL
+        for (int u = 0; u < kChunk; ++u) {
+          E(&pair)[2] = tile_.vectors[first + u][r];
+          pair[0] = entries[2 * u], pair[1] = entries[2 * u + 1];
+          Tile::pin_pair(pair);
+        }
+      });
+    }
+    tile_.change_column(k, [&](int r, E(&pair)[2]) JRX_LAMBDA {
+      pair[0] = columns[r][0], pair[1] = columns[r][1];
+    });
+  }
+
+  Tile& tile_;
+  const int n_;
+  const Bordered kind_;
+  const RowMajor<E> factors_;
+  StepsLds<Tile>& lds_;
+  typename Tile::Parts& parts_;
+  int labels_[kRows];
+};
+
+}  // namespace jrx::gpu::pfaffian

@@ -1,0 +1,268 @@
+// Skew matrices that fit the registers of a team, which is 4 to 128 threads.
+//
+// For a matrix result the factors go to its buffer, where the cache holds them. The same registers
+// then take the bordered matrix, and the factors come back a step at a time.
+#pragma once
+
+#include "gpu/pfaffian/operand.h"
+#include "gpu/pfaffian/steps.h"
+#include "gpu/runtime/grids.h"
+
+namespace jrx::gpu::pfaffian {
+
+template <class Tile>
+constexpr int kBlockThreads = std::max(Tile::kThreads, 64);
+
+template <class Tile>
+constexpr int kTeams = kBlockThreads<Tile> / Tile::kThreads;
+
+template <class Tile>
+struct Lds {
+  StepsLds<Tile> steps[kTeams<Tile>];
+  // By the matrix's indices at first, and by the tile's columns in the end.
+  int16_t scales[kTeams<Tile>][Tile::kWidth];
+  uint8_t indices[kTeams<Tile>][Tile::kWidth];
+  typename Team<kBlockThreads<Tile>>::Mailbox mailbox;
+  typename Tile::Parts parts[kTeams<Tile>];
+
+  // A team with one thread across has no parts to add.
+  static constexpr int bytes() { return Tile::kAcross > 1 ? sizeof(Lds) : offsetof(Lds, parts); }
+};
+
+template <class Tile>
+class TeamMatrix {
+  using E = typename Tile::Element;
+  using R = RealOf<E>;
+  static constexpr int kRows = Tile::kRows, kChunk = Tile::kChunk, kSlice = Tile::kSlice;
+
+  enum Look { kPlain, kUneven, kNotFinite };
+
+ public:
+  JRX_DEVICE explicit TeamMatrix(const PfaffianArguments& arguments)
+      : problem_(arguments.problem), first_(arguments.block() * kTeams<Tile>), n_(problem_.n) {
+    __builtin_assume(n_ >= 4 && n_ <= Tile::kWidth && n_ % 2 == 0);
+  }
+
+  // A block keeps in step, so all its teams start again once one of them has balanced its matrix.
+  // The others get the same bits again.
+  JRX_DEVICE void run() {
+    const Team<kBlockThreads<Tile>> block(&lds().mailbox);
+    SkewSteps<Tile> steps(tile_, n_, bordered_of(problem_), target(), lds().steps[slot()],
+                          lds().parts[slot()]);
+    SkewPivots<E> pivots;
+    int look, taken = 0, is_balanced = false;
+    set_scales({});
+    JRX_NO_UNROLL
+    for (bool is_scaled = false;; is_scaled = true) {
+      look = load(is_scaled);
+      bool wanted = !is_balanced && look != kPlain;
+      if (!JRX_RARELY(block.any(wanted))) {
+        pivots = steps.eliminate(problem_.inverse != nullptr);
+        wanted = !is_balanced && pivots.has_tiny_pivot();
+        if (!JRX_RARELY(block.any(wanted))) break;
+      }
+      if (wanted) {
+        int scales[kRows];
+        taken = GroupLines<E, Tile::kDown, kRows>{source()}.balance(scales);
+        set_scales(scales);
+        is_balanced = true;
+      }
+      __syncthreads();
+    }
+    if (threadIdx.x % Tile::kThreads == 0) {
+      store_pfaffian(problem_, first_ + place(), pivots, taken, look != kNotFinite);
+    }
+    if (!problem_.inverse) return;
+    const int exponent = steps.border(pivots) + (problem_.cofactors ? taken : 0);
+    store(steps, exponent, look != kNotFinite);
+  }
+
+ private:
+  JRX_DEVICE static Lds<Tile>& lds() { return lds_as<Lds<Tile>>(); }
+  JRX_DEVICE static int slot() { return threadIdx.x / Tile::kThreads % kTeams<Tile>; }
+  JRX_DEVICE static int16_t* scales() { return lds().scales[slot()]; }
+  JRX_DEVICE static uint8_t* indices() { return lds().indices[slot()]; }
+
+  // Teams past the batch's end repeat its last matrix.
+  JRX_DEVICE unsigned place() const {
+    if constexpr (kTeams<Tile> == 1) return 0;
+    const int count = static_cast<int>(smaller(problem_.batch - first_, int64_t{kTeams<Tile>}));
+    return smaller(this_thread() / Tile::kThreads, count - 1);
+  }
+
+  template <class T>
+  JRX_DEVICE RowMajor<T> own(T* batch) const {
+    return {batch + first_ * n_ * n_ + place() * n_ * n_, n_};
+  }
+  JRX_DEVICE SkewOperand<E> source() const {
+    return {own(static_cast<const E*>(problem_.matrices)), problem_.skew_symmetrize};
+  }
+  // Without a matrix result, it is not used.
+  JRX_DEVICE RowMajor<E> target() const {
+    return own(static_cast<E*>(problem_.inverse ? problem_.inverse
+                                                : const_cast<void*>(problem_.matrices)));
+  }
+
+  // Spare rows repeat the last.
+  JRX_DEVICE int own_row(int r) const {
+    return smaller(this_thread() % Tile::kDown + r * Tile::kDown, n_ - 1);
+  }
+
+  JRX_DEVICE static void set_scales(const int (&of_rows)[kRows]) {
+    JRX_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      if (Tile::across() == 0) scales()[Tile::row(r)] = static_cast<int16_t>(of_rows[r]);
+    }
+  }
+
+  // From the last chunk to the first. All members get the same look.
+  JRX_DEVICE int load(bool is_scaled) {
+    typename Tile::Panel norms = {};
+    tile_.clear();
+    JRX_NO_UNROLL
+    for (int first = (n_ - 1) & -Tile::kSpan; first >= 0; first -= Tile::kSpan) {
+      tile_.template move_chunks<true>();
+      load_chunk(first + Tile::fresh_column(0), is_scaled);
+      JRX_UNROLL
+      for (int r = 0; r < kRows; ++r) {
+        R norm = 0;
+        JRX_UNROLL
+        for (int at = 0; at < 2 * kChunk; ++at) norm += magnitude(tile_.vectors[at / 2][r][at % 2]);
+        norms[r][0] = Tile::add(norms[r][0], E(norm));
+      }
+    }
+    Tile::complete(norms, lds().parts[slot()]);
+    RangeCheck<R> check;
+    R most = 0;
+    JRX_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      check.add_row(magnitude(norms[r][0]));
+      most = larger(magnitude(norms[r][0]), most);
+    }
+    check.add_row(group_reduce<Tile::kDown>(most, Larger{}));
+    // After a balancing, only an entry that is not finite makes the total so.
+    const int look = check.is_plain() ? kPlain : is_finite(check.total()) ? kUneven : kNotFinite;
+    return group_reduce<Tile::kDown>(look, Larger{});
+  }
+
+  // Fills the first chunk with the columns from `first` on. Past the matrix they are zero.
+  JRX_DEVICE void load_chunk(int first, bool is_scaled) {
+    const SkewOperand<E> a = source();
+    const auto column = [&](int at) JRX_LAMBDA { return first + at / 2 * Tile::kStride + at % 2; };
+    const auto inside = [&](int at) JRX_LAMBDA { return smaller(column(at & -2), n_ - 2) + at % 2; };
+    Mirrored<E> given[kRows][2 * kChunk];
+    int rows[kRows];
+    const auto for_entries = [&](auto body) JRX_LAMBDA {
+      JRX_UNROLL
+      for (int at = 0; at < 2 * kChunk * kRows; ++at) {
+        const int r = at % kRows, c = at / kRows;
+        body(rows[r], c, given[r][c], tile_.vectors[c / 2][r][c % 2]);
+      }
+    };
+    JRX_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      rows[r] = own_row(r);
+      JRX_UNROLL
+      for (int c = 0; c < 2 * kChunk; c += kSlice) {
+        E slice[kSlice];
+        load_vector(a.rows.entries + unsigned(rows[r] * n_ + smaller(column(c), n_ - kSlice)), slice);
+        // A slice of floats starts a pair early if the row has only one pair left.
+        const bool is_early = column(c) > n_ - kSlice;
+        JRX_UNROLL
+        for (int e = 0; e < kSlice; ++e) {
+          given[r][c + e] = {select(is_early, slice[e % 2 + kSlice - 2], slice[e]),
+                             a.rows.entries[unsigned(inside(c + e) * n_ + rows[r])]};
+        }
+      }
+    }
+    if (!a.symmetrizes) {
+      for_entries([&](int i, int c, Mirrored<E>& x, E&) JRX_LAMBDA {
+        x.own = pinned_vector(select(opaque_vector(i) < column(c), x.own, -x.other));
+        x.other = -x.own;
+      });
+    }
+    for_entries([&](int, int, Mirrored<E>& x, E& entry) JRX_LAMBDA {
+      entry = skew_part<false>(x.own, x.other);
+    });
+    if (JRX_RARELY(is_scaled)) {
+      for_entries([&](int i, int c, Mirrored<E>& x, E& entry) JRX_LAMBDA {
+        const int taken = scales()[i] + scales()[inside(c)];
+        entry = pinned_vector(shifted(skew_part<true>(x.own, x.other), -taken));
+      });
+    }
+    for_entries([&](int i, int c, Mirrored<E>&, E& entry) JRX_LAMBDA {
+      const int j = pinned_vector(column(c));
+      entry = pinned_vector(select(j != i && j < n_, entry, E(0)));
+    });
+    tile_.pin_chunk(0);
+  }
+
+  // A column of the tile is the negative of a row of the result, so the stores are coalesced.
+  JRX_DEVICE void store(const SkewSteps<Tile>& steps, int exponent, bool finite) {
+    int exponents[kRows];
+    JRX_UNROLL
+    for (int r = 0; r < kRows; ++r) exponents[r] = scales()[Tile::row(r)];
+    __syncthreads();
+    JRX_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      if (Tile::across() == 0) {
+        scales()[steps.label(r)] = static_cast<int16_t>(exponents[r]);
+        indices()[steps.label(r)] = static_cast<uint8_t>(Tile::row(r));
+      }
+      exponents[r] = exponent - exponents[r];
+    }
+    __syncthreads();
+
+    E* const result = target().entries;
+    if (JRX_RARELY(!finite)) {
+      JRX_NO_UNROLL
+      for (int at = Team<Tile::kThreads>::member(); at < n_ * n_; at += Tile::kThreads) {
+        result[at] = select(at % (n_ + 1) == 0, E(0), filled<E>(not_a_number<R>()));
+      }
+    }
+    JRX_NO_UNROLL
+    for (int first = 0; first < n_; first += Tile::kSpan) {
+      JRX_UNROLL
+      for (int v = 0; v < kChunk; ++v) {
+        const int j = first + Tile::fresh_column(v);
+        if (j >= n_ || !finite) continue;
+        const int starts[] = {indices()[j] * n_, indices()[j + 1] * n_};
+        const int of_columns[] = {scales()[j], scales()[j + 1]};
+        JRX_UNROLL
+        for (int r = 0; r < kRows; ++r) {
+          if (Tile::row(r) >= n_) continue;
+          JRX_UNROLL
+          for (int e = 0; e < 2; ++e) {
+            result[unsigned(starts[e] + Tile::row(r))] =
+                shifted(-tile_.vectors[v][r][e], exponents[r] - of_columns[e]);
+          }
+        }
+      }
+      tile_.template move_chunks<false>();
+    }
+  }
+
+  const PfaffianProblem& problem_;
+  const int64_t first_;  // of the block's matrices
+  const int n_;
+  Tile tile_;
+};
+
+template <class Tile>
+__global__ void JRX_LAUNCH_BOUNDS(kBlockThreads<Tile>, 2) pf_tiles(PfaffianArguments arguments) {
+  TeamMatrix<Tile>(arguments).run();
+}
+
+// Takes the first tile that is large enough.
+template <class Tile, class... Larger>
+Status launch_first_fit(const PfaffianProblem& problem, const Limits& limits, void* stream) {
+  static_assert(sizeof...(Larger) > 0 || Tile::kWidth == kMaxGpuPfaffianOrder);
+  if constexpr (sizeof...(Larger) > 0) {
+    if (problem.n > Tile::kWidth) return launch_first_fit<Larger...>(problem, limits, stream);
+  }
+  count_call(PfaffianKernel::kTiles);
+  const Grid grid{divide_up(problem.batch, kTeams<Tile>), kBlockThreads<Tile>, Lds<Tile>::bytes()};
+  return launch_in_grids(pf_tiles<Tile>, grid, limits, stream, PfaffianArguments{problem});
+}
+
+}  // namespace jrx::gpu::pfaffian
