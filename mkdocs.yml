@@ -34,11 +34,13 @@ nav:
       - install/troubleshooting.md
   - Operations:
       - determinants.md
+      - pfaffians.md
       - solves.md
       - sum.md
       - convolution.md
       - Porting from PyTorch: porting-from-pytorch.md
   - Whole programs:
+      - quantum-monte-carlo.md
       - enable.md
       - explain.md
       - tuning.md

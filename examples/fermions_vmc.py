@@ -4,6 +4,9 @@ The trial state is a Slater determinant of oscillator orbitals of frequency w, i
 frequency 1. Its energy is E0 (w + 1/w) / 2, where E0 is the sum of the filled levels. The program
 starts from a wrong w, optimises it by stochastic reconfiguration, and checks what it finds against
 that formula. It does so with jax_rocm_ext's slogdet and with JAX's, and prints both times.
+
+With --pairing the last level is only partly filled, by pairs that spread over all of its orbitals.
+That state is a Pfaffian. The level is degenerate, so the same formula holds.
 """
 
 import argparse
@@ -30,14 +33,22 @@ class Slater:
     """The trial state with the lowest `shells` levels filled. Positions have shape [n, 2]."""
 
     shells: int
-    slogdet: Callable
+    signed_log: Callable  # slogdet
 
     @property
     def quanta(self):
         return [(i, level - i) for level in range(self.shells) for i in range(level + 1)]
 
+    @property
+    def particles(self):
+        return len(self.quanta)
+
     def exact_energy(self, frequency):
-        return sum(i + j + 1 for i, j in self.quanta) * (frequency + 1 / frequency) / 2
+        return (
+            sum(i + j + 1 for i, j in self.quanta[: self.particles])
+            * (frequency + 1 / frequency)
+            / 2
+        )
 
     def orbitals(self, frequency, position):
         """Every orbital at one particle's position: a row of the Slater matrix."""
@@ -48,14 +59,17 @@ class Slater:
         envelope = jnp.exp(-(x[0] ** 2 + x[1] ** 2) / 2)
         return envelope * jnp.stack([hermite[i][0] * hermite[j][1] for i, j in self.quanta])
 
+    def log_of_orbitals(self, matrix):
+        return self.signed_log(matrix)[1]
+
     def log_amplitude(self, frequency, positions):
-        return self.slogdet(jax.vmap(self.orbitals, (None, 0))(frequency, positions)).logabsdet
+        return self.log_of_orbitals(jax.vmap(self.orbitals, (None, 0))(frequency, positions))
 
     def local_energy(self, frequency, positions):
         """H psi / psi, from one factorisation.
 
-        A determinant is linear in each row, and a row depends on one particle. So the Laplacian of
-        psi over psi is the gradient of slogdet contracted with the Laplacians of the orbitals.
+        psi is linear in each row of orbitals, and a row depends on one particle. So its Laplacian
+        over psi is the gradient of log|psi| contracted with the Laplacians of the orbitals.
         """
 
         def row_and_laplacian(position):
@@ -63,11 +77,11 @@ class Slater:
             return self.orbitals(frequency, position), hessian[:, 0, 0] + hessian[:, 1, 1]
 
         matrix, laplacians = jax.vmap(row_and_laplacian)(positions)
-        gradient = jax.grad(lambda a: self.slogdet(a).logabsdet)(matrix)
+        gradient = jax.grad(self.log_of_orbitals)(matrix)
         return (jnp.sum(positions**2) - jnp.sum(gradient * laplacians)) / 2
 
     def local_energy_from_hessian(self, frequency, positions):
-        """The same, by differentiating slogdet twice in all coordinates. Slower, and general."""
+        """The same, by differentiating log|psi| twice in all coordinates. Slower, and general."""
 
         def log_amplitude(x):
             return self.log_amplitude(frequency, x.reshape(positions.shape))
@@ -75,6 +89,27 @@ class Slater:
         x = positions.ravel()
         laplacian = jnp.trace(jax.hessian(log_amplitude)(x))
         return (jnp.sum(x**2) - laplacian - jnp.sum(jax.grad(log_amplitude)(x) ** 2)) / 2
+
+
+@dataclasses.dataclass(frozen=True)
+class Pairing(Slater):
+    """The last level has about a third as many pairs as orbitals. `signed_log` is slogpf."""
+
+    @property
+    def particles(self):
+        return len(self.quanta) - self.shells + 2 * max(self.shells // 3, 1)
+
+    def log_of_orbitals(self, matrix):
+        """Each orbital of the last level pairs with the next. Those below border the matrix."""
+        unpaired, paired = matrix[:, : -self.shells], matrix[:, -self.shells :]
+        pairs = paired[:, :-1] @ paired[:, 1:].T
+        corner = jnp.zeros(2 * unpaired.shape[1:], matrix.dtype)
+        return self.signed_log(jnp.block([[pairs - pairs.T, unpaired], [-unpaired.T, corner]]))[1]
+
+
+def stock_slogpf(a):
+    """JAX has no Pfaffian. Its modulus is a root of the determinant, and its sign is lost."""
+    return None, jnp.linalg.slogdet(a).logabsdet / 2
 
 
 def metropolis(state, frequency, walkers, key, moves):
@@ -116,7 +151,7 @@ def optimise(state, walkers, key):
 
 def timed_run(state, walker_count, sharded):
     """The results of `optimise`, and its seconds without compilation."""
-    shape = (walker_count, len(state.quanta), 2)
+    shape = (walker_count, state.particles, 2)
     walkers = np.random.default_rng(0).standard_normal(shape, np.float32) * state.shells**0.5
     # rbg is the faster generator on one device, but each of several would draw all the numbers.
     key = jax.random.key(0, impl="threefry2x32" if sharded else "rbg")
@@ -141,7 +176,7 @@ def checks(state, walkers, history):
         "every energy is within five standard errors of the exact one": on_curve.all(),
         "the frequency converged to the trap's": abs(frequency[-1] - 1) < 1e-3,
         f"the last energy is the ground state's, {ground:g}": abs(energy[-1] / ground - 1) < 1e-4,
-        "the Hessian of slogdet gives it too": np.median(abs(from_hessian / ground - 1)) < 1e-3,
+        "the Hessian of log|psi| gives it too": np.median(abs(from_hessian / ground - 1)) < 1e-3,
     }
 
 
@@ -149,6 +184,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--shells", type=int, default=4, choices=range(2, 7), help="filled levels")
     parser.add_argument("--walkers", type=int, default=2048, help="parallel Markov chains")
+    parser.add_argument("--pairing", action="store_true", help="take the Pfaffian state")
     parser.add_argument("--no-stock", action="store_true", help="skip the run with JAX's slogdet")
     parser.add_argument("--sharded", action="store_true", help="use every device")
     options = parser.parse_args()
@@ -158,9 +194,11 @@ def main():
     if options.walkers < 32:
         parser.error("the statistics need at least 32 walkers")
 
-    state = Slater(options.shells, jrx.slogdet)
+    state, stock = Slater(options.shells, jrx.slogdet), Slater(options.shells, jnp.linalg.slogdet)
+    if options.pairing:
+        state, stock = Pairing(options.shells, jrx.slogpf), Pairing(options.shells, stock_slogpf)
     device = jax.devices()[0].device_kind
-    print(f"{len(state.quanta)} fermions and {options.walkers} walkers on {devices} x {device}")
+    print(f"{state.particles} fermions and {options.walkers} walkers on {devices} x {device}")
     walkers, history, seconds = timed_run(state, options.walkers, options.sharded)
     print(f"\n{'update':>6}{'frequency':>12}{'energy':>12}{'error':>10}{'exact':>12}")
     for index in range(0, UPDATES, 3):
@@ -175,7 +213,6 @@ def main():
 
     print(f"\njax_rocm_ext {seconds:6.2f} s", flush=True)
     if not options.no_stock:
-        stock = Slater(options.shells, jnp.linalg.slogdet)
         *_, stock_seconds = timed_run(stock, options.walkers, options.sharded)
         print(f"stock JAX    {stock_seconds:6.2f} s, {stock_seconds / seconds:.1f} times as long")
     return 0 if all(verdicts.values()) else 1

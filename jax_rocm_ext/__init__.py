@@ -1,4 +1,4 @@
-"""Fast determinants, solves, sums and transposed convolutions for JAX, on GPUs and CPUs."""
+"""Fast determinants, Pfaffians, solves, sums and transposed convolutions for JAX."""
 
 import importlib as _importlib
 import pkgutil as _pkgutil

@@ -17,6 +17,7 @@ from jax_rocm_ext._cli.benchmark.measure import measure
 from jax_rocm_ext._cli.benchmark.report import number
 from jax_rocm_ext._core.harness.rows import WrongResultError
 from jax_rocm_ext._ops.det.benchmark import rows as det_rows
+from jax_rocm_ext._ops.pfaffian.benchmark import rows as pfaffian_rows
 from jax_rocm_ext._ops.solve.benchmark import rows as solve_rows
 from jax_rocm_ext._ops.sum.benchmark import rows as sum_rows
 
@@ -175,6 +176,15 @@ def test_check_accepts_our_solves_and_no_others(row):
         for factor in (1 + 1e-9, np.nan):
             with pytest.raises(WrongResultError):
                 problem.check([factor * x if x is spoiled else x for x in results])
+
+
+@pytest.mark.parametrize("kind", ["slogpf", "uneven-gradient", "pf-gradient"])
+def test_check_accepts_our_pfaffians_and_no_others(kind):
+    problem = pfaffian_rows.problem(pfaffian_rows.Row(kind, "complex128", 6, 9))
+    first, last = jax.jit(problem.ours)(*problem.operands)
+    problem.check((first, last))
+    with pytest.raises(WrongResultError):
+        problem.check((first, last * (1 + 1e-9)))
 
 
 def test_our_slogdet_is_timed_beside_a_solve(monkeypatch, tmp_path, capsys):

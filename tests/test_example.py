@@ -34,6 +34,15 @@ def test_finds_the_ground_state(run_example):
     assert "ok      the last energy is the ground state's, 5" in output
 
 
+@pytest.mark.full
+def test_a_pairing_state_has_its_energy(run_example):
+    with routes.kernels_called() as calls:
+        status, output = run_example("fermions_vmc.py", "--pairing", "--walkers", "256")
+    assert status == 0, output
+    assert "ok      the last energy is the ground state's, 22" in output
+    assert any(name.startswith("pf") for name in calls)
+
+
 def test_notices_a_wrong_determinant(run_example, monkeypatch):
     def slightly_wrong(a, slogdet=jrx.slogdet):
         result = slogdet(a)

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.no_kernel
 
 DETERMINANTS, CONVOLUTIONS = {"slogdet", "enabled slogdet"}, {"conv", "enabled conv"}
 SOLVES = {"solve", "enabled solve", "cholesky", "enabled cholesky"}
-OPERATIONS = DETERMINANTS | CONVOLUTIONS | SOLVES | {"sum", "enabled sum"}
+OPERATIONS = DETERMINANTS | CONVOLUTIONS | SOLVES | {"sum", "enabled sum", "pfaffian"}
 LOST = {
     **dict.fromkeys(
         ("JaxprEqn", "Literal", "Var", "jaxpr_as_fun", "new_jaxpr_eqn", "no_effects", "pvary_p"),
@@ -67,6 +67,8 @@ PROGRAM = """
             check(name, lambda *xs: call(jrx, *xs), stock, *operands)
             with jrx.enabled():
                 check(f"enabled {{name}}", lambda *xs: call(twin, *xs), stock, *operands)
+        pair = np.float32([[0, 5], [1, 0]])
+        check("pfaffian", jax.grad(lambda a: jrx.slogpf(a)[1]), (pair - pair.T) / 16, pair)
         check("unpad_dots", jrx.unpad_dots(padded), padded(a[0], w[0]), a[0], w[0])
         jrx.explain(lambda a: jrx.slogdet(a), a)
     print(json.dumps([lost, [f"{{each.category.__name__}}: {{each.message}}" for each in caught]]))

@@ -40,6 +40,7 @@ FAULTS = {
     [
         ("slogdet_and_inv", "slogdet"),
         ("inv", "residuals"),
+        ("slogpf_and_inv", "slogpf"),
         ("lu_solve", "LU factors"),
         ("solve", "solves and Cholesky"),
         ("cho_solve", "solves and Cholesky"),

@@ -6,10 +6,7 @@
 #include <vector>
 
 #include "array.h"
-#include "plan/conv.h"
-#include "plan/det.h"
-#include "plan/solve.h"
-#include "plan/sum.h"
+#include "plan/operations.h"
 #include "random.h"
 
 namespace jrx::differential {
@@ -27,6 +24,7 @@ class Device {
 
   // Each fills the arrays given to `result`, and throws a Failure if the kernel misbehaves.
   virtual void run(DetProblem problem) = 0;
+  virtual void run(PfaffianProblem problem) = 0;
   virtual void run(SolveProblem problem) = 0;
   virtual void run(SumProblem problem) = 0;
   virtual void run(ConvProblem problem) = 0;

@@ -47,6 +47,7 @@ class Case {
 
 // Each throws a Failure if a result is wrong.
 void check_det(Case& trial);
+void check_pfaffian(Case& trial);
 void check_solve(Case& trial);
 void check_sum(Case& trial);
 void check_conv(Case& trial);

@@ -17,8 +17,11 @@ struct Family {
   void (*check)(Case&);
 };
 
-constexpr Family kFamilies[] = {
-    {"det", check_det}, {"solve", check_solve}, {"sum", check_sum}, {"conv", check_conv}};
+constexpr Family kFamilies[] = {{"det", check_det},
+                                {"pf", check_pfaffian},
+                                {"solve", check_solve},
+                                {"sum", check_sum},
+                                {"conv", check_conv}};
 
 // Fewer cases may miss a kernel by chance.
 constexpr int kCasesToReachAll = 200;

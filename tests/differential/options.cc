@@ -11,7 +11,7 @@ namespace jrx::differential {
 namespace {
 
 constexpr char kUsage[] = R"(usage: %s [options]
-  --family NAME  only det, solve, sum or conv
+  --family NAME  only det, pf, solve, sum or conv
   --target NAME  only one of%s
   --cases N      so many for each family and target (1000)
   --first N      the number of the first case (0)
@@ -32,7 +32,8 @@ bool read_name(std::string_view value, const std::vector<std::string>& choices, 
 }
 
 bool read_option(std::string_view name, std::string_view value, Options& options) {
-  if (name == "--family") return read_name(value, {"det", "solve", "sum", "conv"}, options.family);
+  if (name == "--family")
+    return read_name(value, {"det", "pf", "solve", "sum", "conv"}, options.family);
   if (name == "--target") return read_name(value, backend().targets, options.target);
   if (name == "--cases") return read_number(value, 1, options.cases);
   if (name == "--first") return read_number(value, 0, options.first);

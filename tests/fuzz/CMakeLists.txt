@@ -20,7 +20,7 @@ add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Werror -gline-tabl
 # The inner loops of one instruction set. They are checked, but do not guide the search.
 file(GLOB loop_sources CONFIGURE_DEPENDS "${csrc}/cpu/instruction_set.cc" "${csrc}/cpu/*/simd.cc")
 # These take too long to compile, so devices.cc has stand-ins.
-list(FILTER loop_sources EXCLUDE REGEX "/(det|solve)/simd")
+list(FILTER loop_sources EXCLUDE REGEX "/(det|pfaffian|solve)/simd")
 add_library(loops OBJECT ${loop_sources})
 target_compile_options(loops PRIVATE -O1 "SHELL:-mllvm -unroll-count=1" -Wno-pass-failed)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")

@@ -1,9 +1,12 @@
-// Decodes calls of the determinant family. Their kernels take too long to compile with sanitizers.
+// Decodes calls of the determinants and the Pfaffians. Their kernels take too long to compile with
+// sanitizers.
 #include <algorithm>
 #include <string>
 
 #include "arrays.h"
 #include "ffi/det.h"
+#include "ffi/outputs.h"
+#include "ffi/pfaffian.h"
 #include "targets.h"
 
 namespace fuzz {
@@ -12,19 +15,22 @@ namespace {
 class Results {
  public:
   // Some of them, in any order.
-  Results(Input& input, Arrays& arrays, ffi::DataType type, const Numbers& shape) {
-    std::vector<std::string> left{"sign", "logabsdet", "det", "workspace"};
-    left.push_back(input.one_of({"inverse", "inverse_t", "cofactors"}));
+  Results(Input& input, Arrays& arrays, ffi::DataType type, const Numbers& shape,
+          const jrx::OutputNames& own_names) {
+    std::vector<std::string_view> left{"sign", own_names.logarithm, own_names.value, "workspace"};
+    left.push_back(
+        input.one_of<std::string_view>({"inverse", own_names.log_gradient, "cofactors"}));
     for (int64_t count = input.between(1, 5); count > 0; --count) {
       const auto name = left.begin() + input.between(0, left.size() - 1);
-      const bool is_matrix = name->starts_with("inverse") || *name == "cofactors";
+      const bool is_matrix =
+          *name == "inverse" || *name == own_names.log_gradient || *name == "cofactors";
       const Numbers own(shape.begin(), shape.end() - (is_matrix ? 0 : 2));
-      const ffi::DataType own_type = *name == "logabsdet" ? ffi::ToReal(type) : type;
+      const ffi::DataType own_type = *name == own_names.logarithm ? ffi::ToReal(type) : type;
       Array& array =
           *name == "workspace" ? arrays.add_workspace() : arrays.add_result(own_type, own);
       arrays_.push_back(&array);
       buffers_.push_back(&array.raw);
-      names += (names.empty() ? "" : ",") + *name;
+      names += (names.empty() ? "" : ",") + std::string(*name);
       if (!input.spoils()) left.erase(name);
     }
     if (input.spoils()) names[input.between(0, names.size() - 1)] = input.between(0, 127);
@@ -63,13 +69,18 @@ void fuzz_det(Input& input) {
 
   Arrays arrays(input);
   const Array& matrices = arrays.add_operand(type, shape);
-  const Results results(input, arrays, type, shape);
+  const bool is_pfaffian = input.one_in(2);
+  const Results results(input, arrays, type, shape,
+                        is_pfaffian ? jrx::OutputNames{"logabspf", "pf", "log_gradient"}
+                                    : jrx::OutputNames{"logabsdet", "det", "inverse_t"});
   arrays.place();
-  jrx::DetProblem p;
-  if (!arrays.judge(jrx::DetTarget::decode(p, matrices.buffer(), results.list(), results.names),
-                    n <= 32768)) {
-    return;
-  }
+  jrx::PfaffianProblem p;
+  const jrx::Status status =
+      is_pfaffian
+          ? jrx::PfaffianTarget::decode(p, matrices.buffer(), results.list(), results.names, true)
+          : jrx::DetTarget::decode(p, matrices.buffer(), results.list(), results.names);
+  if (!arrays.judge(status, n <= 32768 && !(is_pfaffian && n % 2))) return;
+  REQUIRE(!is_pfaffian || p.n % 2 == 0);
   ++dets.accepted;
 
   const double scalars = static_cast<double>(p.batch) * size_of(p.dtype);

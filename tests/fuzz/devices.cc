@@ -59,5 +59,6 @@ void executor::multiply_matrices(jrx::gpu::CoreFamily, jrx::Dtype, const void*, 
 }
 namespace jrx::cpu::JRX_ISA {
 void run(const DetProblem&, const Pool&) { std::abort(); }
+void run(const PfaffianProblem&, const Pool&) { std::abort(); }
 void run(const SolveProblem&, const Pool&) { std::abort(); }
 }  // namespace jrx::cpu::JRX_ISA

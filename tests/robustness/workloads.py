@@ -12,7 +12,7 @@ import numpy as np
 import jax_rocm_ext as jrx
 
 KERNELS = {
-    *(f"{name}_{form}" for name in ("det", "solve") for form in ("registers", "lanes", "blocked")),
+    *(f"{x}_{form}" for x in ("det", "pf", "solve") for form in ("registers", "lanes", "blocked")),
     "sum",
     *(f"conv_{form}" for form in ("wide", "thin", "grouped", "depthwise")),
 }
@@ -87,6 +87,9 @@ def workloads():
         "lanes": _of_matrices(jrx.slogdet_and_inv, 603, 12),
         "blocked": _of_matrices(jrx.slogdet, 5, 100),
         "shared-matrix": _of_matrices(jrx.slogdet_and_inv, 1, 400),
+        "pf-registers": _of_matrices(jrx.slogpf, 10_003, 4),
+        "pf-lanes": _of_matrices(jrx.slogpf_and_inv, 603, 12),
+        "pf-blocked": _of_matrices(jrx.slogpf_and_inv, 5, 100),
         "solve-registers": _of_solve(10_003, 4, 1),
         "solve-shared-sides": _of_solve(1, 70, 900),
         "factors-lanes": _of_factors(1003, 12),

@@ -9,7 +9,7 @@ from jax_rocm_ext._ops.pfaffian import expansion, plain
 from jax_rocm_ext._ops.pfaffian.call import Call
 
 MAX_CPU_ORDER = 1 << 15
-MAX_GPU_ORDER = 64
+MAX_GPU_ORDER = 64  # as in csrc/plan/pfaffian.h
 
 
 def _fits_kernel(call: Call) -> bool:

@@ -41,6 +41,7 @@ class CpuDevice : public Device {
   }
 
   void run(DetProblem problem) override { repeat(cpu::run, problem); }
+  void run(PfaffianProblem problem) override { repeat(cpu::run, problem); }
   void run(SolveProblem problem) override { repeat(cpu::run, problem); }
   void run(SumProblem problem) override { repeat(cpu::run, problem); }
   void run(ConvProblem problem) override { repeat(cpu::run, problem); }

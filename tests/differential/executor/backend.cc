@@ -76,6 +76,7 @@ class ExecutorDevice : public Device {
     workspace_.bytes.resize(gpu::workspace_bytes(problem));
     launch(gpu::enqueue, with_workspace(problem));
   }
+  void run(PfaffianProblem problem) override { launch(gpu::enqueue, problem); }
   void run(SolveProblem problem) override { launch(gpu::enqueue, problem); }
   void run(SumProblem problem) override { launch(gpu::enqueue, with_workspace(problem)); }
   void run(ConvProblem problem) override {
