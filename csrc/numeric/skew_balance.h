@@ -3,9 +3,10 @@
 //
 // The mean of the scales that even out the rows and then the columns gives each line a largest
 // entry near one. Without a diagonal that is not enough. A few indices, the hubs, may hold the
-// largest entry of every line, while the block of the others, the leaves, is tiny. But each term of
-// the Pfaffian pairs leaves with leaves if they are the majority. So the leaves are scaled up and
-// the hubs down until that block is near one too, and the lines are evened out again.
+// only large entries of many lines, the leaves. No term of the Pfaffian is then made of large
+// entries alone, and the elimination swamps those that matter. So the leaves are scaled up and the
+// hubs down until another entry is large too. That is a dual step of the Hungarian method, with a
+// guess for its set of leaves.
 #pragma once
 
 #include "numeric/balance.h"
@@ -35,11 +36,11 @@ class SkewBalance {
   // take out of the Pfaffian.
   JRX_INLINE Whole find(Mask wanted) {
     lines_.for_slots([&](int i) { scales_[i] = Whole(0); });
+    if (any(wanted)) even_out(wanted);
     JRX_NO_UNROLL
-    for (int round = 0; round <= kMostLifts; ++round) {
-      if (round > 0) wanted = lift_leaves(wanted);
+    for (int round = 0; round < kMostLifts; ++round) {
       if (!any(wanted)) break;
-      even_out(wanted);
+      wanted = lift_leaves(wanted);
     }
     Whole total(0);
     lines_.for_slots([&](int i) { total = total + scales_[i]; });
@@ -47,12 +48,12 @@ class SkewBalance {
   }
 
  private:
-  // A lift can make a hub of a leaf, with a far smaller lead.
-  static constexpr int kMostLifts = 3;
+  // Each lift joins the leaves to one more index. Few matrices gain from more than two.
+  static constexpr int kMostLifts = 4;
   // An entry within this many bits of one is large.
-  static constexpr int kLarge = 2;
-  // No entry that is not zero has a scaled exponent as low as this.
-  static constexpr int kNone = kExponentOfZero / 4;
+  static constexpr int kLarge = 1;
+  // No entry that is not zero has a scaled exponent as low as this, and zero's is far lower.
+  static constexpr int kNone = 2 * kExponentFloor;
 
   JRX_INLINE static Whole half(Whole x) {
     if constexpr (std::is_integral_v<Whole>) {
@@ -66,7 +67,7 @@ class SkewBalance {
 
   JRX_INLINE void find_largest(const Whole* scales) {
     lines_.reduce(
-        scales, found_, Whole(kNone), [](Whole exponent) { return exponent; },
+        scales, found_, Whole(kExponentOfZero), [](Whole exponent) { return exponent; },
         [](Whole a, Whole b) { return larger(a, b); });
   }
 
@@ -81,35 +82,34 @@ class SkewBalance {
     }
   }
 
-  // Returns which matrices had hubs. A leaf has fewer large entries than the mean, and a line
-  // without any is neither.
+  // Returns which matrices had leaves to lift. A leaf has fewer large entries than the mean.
   JRX_INLINE Mask lift_leaves(Mask wanted) {
-    const Whole zero(0), n(lines_.order()), out_of_reach(-kExponentOfZero);
+    const Whole zero(0), n(lines_.order()), out_of_reach(-4 * kNone);
     lines_.reduce(
         scales_, found_, zero, [](Whole exponent) { return one_if(exponent >= Whole(-kLarge)); },
         [](Whole a, Whole b) { return a + b; });
-    Whole large = zero, leaves = zero;
+    Whole large = zero;
     lines_.for_slots([&](int i) { large = large + found_[i]; });
     large = lines_.sum(large);
     lines_.for_slots([&](int i) {
       const Mask is_leaf = found_[i] > zero && found_[i] * n < large;
-      trial_[i] = select(is_leaf, scales_[i], out_of_reach + found_[i]);
-      leaves = leaves + one_if(is_leaf);
+      trial_[i] = scales_[i] + select(is_leaf, zero, out_of_reach);
     });
-    leaves = lines_.sum(leaves);
-    wanted = wanted && leaves + leaves > n;
-    if (!any(wanted)) return wanted;
 
+    // Each line's largest entry with a leaf bounds the lift, unless the line is a hub.
     find_largest(trial_);
-    Whole top(kNone);
-    lines_.for_slots([&](int i) { top = larger(found_[i], top); });
-    top = lines_.largest(top);
-    wanted = wanted && top > Whole(kNone) && top < Whole(-kLarge);
-    const Whole lift = select(wanted, half(-top), zero);
+    Whole surplus = zero, bound(kNone);
     lines_.for_slots([&](int i) {
-      const Mask is_leaf = trial_[i] < out_of_reach, is_hub = trial_[i] > out_of_reach;
-      scales_[i] = scales_[i] + select(is_leaf, -lift, select(is_hub, lift, zero));
+      const Whole top = found_[i] + trial_[i] - scales_[i];
+      const Mask is_leaf = trial_[i] == scales_[i], is_hub = !is_leaf && top >= Whole(-kLarge);
+      bound = larger(select(is_leaf, -half(-top), select(is_hub, bound, top)), bound);
+      surplus = surplus + (trial_[i] = one_if(is_leaf) - one_if(is_hub));
     });
+    surplus = lines_.sum(surplus);
+    bound = lines_.largest(bound);
+    wanted = wanted && surplus > zero && bound > Whole(kNone) && bound < zero;
+    const Whole step = select(wanted, bound, zero);
+    lines_.for_slots([&](int i) { scales_[i] = scales_[i] + trial_[i] * step; });
     return wanted;
   }
 

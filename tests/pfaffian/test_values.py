@@ -58,9 +58,20 @@ def test_across_the_exponent_range(route, dtype, n):
             np.where(one, most, least),
             np.where(one, least, most),
             np.where(one, -least, least),  # the norms are even, and all but one line subnormal
+            np.where(one, -least, least + 4),  # only some entries are
         ]
     )
     check(route, gaussian(len(scales), n, dtype, 1), dtype, scales)
+
+
+@pytest.mark.parametrize(("dtype", "n"), [("float32", 6), ("float32", 10)])
+def test_scales_beside_small_entries(route, dtype, n):
+    """Two small entries in the largest line make their other indices look smaller than they are."""
+    a = gaussian(8, n, dtype, 7)
+    a[:, -3:-1, -1] *= 2.0**-11
+    scales = np.random.default_rng(n).integers(-40, -20, (len(a), n))
+    scales[:, -3:] = -56, -58, 1
+    check(route, skew(a), dtype, scales)
 
 
 @shapes

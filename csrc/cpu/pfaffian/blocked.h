@@ -88,20 +88,19 @@ class SkewBlockedKernel {
   void solve(int64_t index) const {
     const int64_t offset = index * n_ * n_ * kParts<E>;
     const T* const matrix = static_cast<const T*>(problem_.matrices) + offset;
-    load<false>(matrix);
-    const RangeCheck<V> check = measure();
-    bool extreme = any(!check.in_range()), uneven = any(!check.is_plain());
+    load(matrix);
+    bool uneven = any(!measure().is_plain());
     V taken(0);
     SkewPivots<E> pivots;
-    for (;; extreme = uneven = true) {
+    for (;; uneven = true) {
       if (uneven) {
         with_underflow(Underflow::kGradual, [&] {
-          if (extreme) reload(matrix);
+          reload(matrix);
           taken = balance();
         });
       }
       pivots = steps_.eliminate();
-      if (extreme || !any(pivots.has_tiny_pivot())) break;
+      if (uneven || !any(pivots.has_tiny_pivot())) break;
     }
     Determinant<E> pfaffian = pivots.pfaffian();
     pfaffian.restore(taken, taken == taken);
@@ -117,8 +116,7 @@ class SkewBlockedKernel {
   }
 
   // Leaves the skew part, with zeros to the end of each line's square.
-  template <bool kAnyRange>
-  void load(const T* matrix) const {
+  __attribute__((noinline)) void load(const T* matrix) const {
     for (int i = 0; i < n_; ++i) {
       const int first = problem_.skew_symmetrize ? 0 : i / kLanes<E>;
       load_row(matrix, n_, i, first, width_, a_, [](int, E) {});
@@ -129,7 +127,7 @@ class SkewBlockedKernel {
       for (int i = 0; i <= j; ++i) {
         transpose_square(a_, i * kLanes<E>, j, [=, a = a_](int lane, E upper) JRX_LAMBDA {
           E& entry = a.line(j * kLanes<E> + lane)[i];
-          entry = symmetrizes ? skew_part<kAnyRange>(upper, entry) : upper;
+          entry = symmetrizes ? skew_part<true>(upper, entry) : upper;
           if (i == j) assign_if(lanes_from<E>(lane, 0), entry, E(0));
         });
       }
@@ -145,9 +143,9 @@ class SkewBlockedKernel {
     }
   }
 
-  // A matrix that is not finite becomes NaN.
+  // With its subnormal entries this time. A matrix that is not finite becomes NaN.
   void reload(const T* matrix) const {
-    load<true>(matrix);
+    load(matrix);
     MaskOf<E> lost{};
     for_vectors([&](int, int, E entries) { lost = lost || !is_finite(entries); });
     if (any(lost)) for_vectors([](int, int, E& x) { x = filled<E>(not_a_number<V>()); });

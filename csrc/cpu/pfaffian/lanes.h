@@ -76,19 +76,18 @@ class SkewLaneKernel {
     V scales[kMaxSkewLaneOrder], sources[kMaxSkewLaneOrder / 2], taken(0);
     (upper_ ? *upper_ : whole_).load(matrices, a);
     const RangeCheck<V> check = fold(a);
-    Mask extreme = !check.in_range(), uneven = n_ <= 4 ? extreme : !check.is_plain();
+    Mask uneven = !(n_ <= 4 ? check.in_range() : check.is_plain());
     SkewPivots<E> pivots;
     for (;;) {
       if (any(uneven)) {
         with_underflow(Underflow::kGradual, [&] {
-          if (any(extreme)) reload(matrices, a);
+          reload(matrices, a);
           taken = balance(a, uneven, scales);
         });
       }
       pivots = eliminate(a, sources, matrices, results);
-      const Mask missed = pivots.has_tiny_pivot() && !extreme;
+      const Mask missed = pivots.has_tiny_pivot() && !uneven;
       if (!any(missed)) break;
-      extreme = extreme || missed;
       uneven = uneven || missed;
     }
 
@@ -132,7 +131,8 @@ class SkewLaneKernel {
     return check;
   }
 
-  // The same at the ends of the range. A matrix that is not finite becomes NaN.
+  // The same with subnormal and huge entries, which a balancing may bring into play.
+  // A matrix that is not finite becomes NaN.
   void reload(const T* matrices, E* a) const {
     (upper_ ? *upper_ : whole_).load(matrices, a);
     Mask lost{};

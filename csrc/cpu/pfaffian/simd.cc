@@ -11,9 +11,9 @@ namespace {
 template <class E>
 constexpr int kMaxSkewRegisterOrder = kIsComplex<E> || !kHasFma ? 4 : 8;
 
-// A tile costs the same however few of its lanes are in use. It breaks even with the blocked kernel
-// when a share of n / kFullSkewTileOrder of them is.
-constexpr int kFullSkewTileOrder = 96;
+// A tile costs the same however few of its lanes are in use, and a call's tables as much as a tile.
+// It breaks even with the blocked kernel when a batch has n / kFullSkewTileOrder tiles.
+constexpr int kFullSkewTileOrder = 32;
 
 template <class E>
 bool skew_lanes_win(int n, int64_t batch) {
