@@ -58,23 +58,20 @@ struct SkewTile
   JRX_DEVICE void change_chunk(int first, Body body) {
     JRX_UNROLL
     for (int at = 0; at < kChunk * kRows; ++at) body(first + at / kRows, at % kRows);
-    pin_chunk(first);
+    pin_pairs(first);
   }
 
-  JRX_DEVICE void pin_chunk(int first) {
+  JRX_DEVICE void pin_pairs(int first, int count = kChunk) {
     JRX_UNROLL
-    for (int at = 0; at < kChunk * kRows; ++at) {
-      if (first + at / kRows >= 0) pin_pair(vectors[first + at / kRows][at % kRows]);
-    }
+    for (int at = 0; at < count * kRows; ++at) pin_pair(vectors[first + at / kRows][at % kRows]);
   }
 
-  // Calls body(first) for each chunk within so many columns.
-  template <class Body>
+  // Calls body(first) for each chunk within so many columns. As in `for_vectors`, it is a constant.
+  template <int kFirst = 0, class Body>
   JRX_DEVICE static void for_chunks(int columns, Body body) {
-    JRX_UNROLL
-    for (int first = 0; first < kVectors; first += kChunk) {
-      if (first > 0 && first * kStride >= columns) break;
-      body(first);
+    body(std::integral_constant<int, kFirst>());
+    if constexpr (kFirst + kChunk < kVectors) {
+      if ((kFirst + kChunk) * kStride < columns) for_chunks<kFirst + kChunk>(columns, body);
     }
   }
 

@@ -29,13 +29,13 @@ class SkewSteps {
   static constexpr int kWidth = Tile::kWidth, kChunk = Tile::kChunk, kSlice = Tile::kSlice;
 
  public:
-  JRX_DEVICE SkewSteps(Tile& tile, int n, Bordered kind, RowMajor<E> factors, StepsLds<Tile>& lds,
-                       typename Tile::Parts& parts)
-      : tile_(tile), n_(n), kind_(kind), factors_(factors), lds_(lds), parts_(parts) {}
+  JRX_DEVICE SkewSteps(int n, Bordered kind, StepsLds<Tile>& lds, typename Tile::Parts& parts)
+      : n_(n), kind_(kind), lds_(lds), parts_(parts) {}
 
+  JRX_DEVICE Tile& tile() { return tile_; }
   JRX_DEVICE int label(int r) const { return labels_[r]; }
 
-  JRX_DEVICE SkewPivots<E> eliminate(bool keeps_factors) {
+  JRX_DEVICE SkewPivots<E> eliminate(bool keeps_factors, E* factors) {
     SkewPivots<E> pivots;
     JRX_UNROLL
     for (int r = 0; r < kRows; ++r) labels_[r] = Tile::row(r);
@@ -72,7 +72,7 @@ class SkewSteps {
       exchange(multipliers, k + 1, source, dropped);
       share(multipliers, source, dropped);
       if (keeps_factors && Tile::across() == 0) {
-        for_own_factors(k, [&](int r, int e, E& entry) JRX_LAMBDA { entry = multipliers[r][e]; });
+        for_own_factors(factors, k, [&](int r, int e, E& entry) JRX_LAMBDA { entry = multipliers[r][e]; });
       }
       update(multipliers, n_ - dropped);
       if constexpr (kAcross > 1) {
@@ -83,7 +83,7 @@ class SkewSteps {
 
   // The result is the tile times two to the power that this returns. Its column `label(r)` is that
   // of the matrix's row r.
-  JRX_DEVICE int border(const SkewPivots<E>& pivots) {
+  JRX_DEVICE int border(const SkewPivots<E>& pivots, E* factors) {
     Border<E> border(kind_, pivots);
     JRX_UNROLL
     for (int r = 0; r < kRows; ++r) labels_[r] = (n_ - 1 - labels_[r]) & (kWidth - 1);
@@ -91,17 +91,17 @@ class SkewSteps {
     Panel next = {};
     JRX_NO_UNROLL
     for (int k = 0; k < n_; k += 2) {
-      Panel factors;
+      Panel step;  // v and t
       __syncthreads();
       JRX_UNROLL
       for (int at = 0; at < 2 * kRows; ++at) {
         const int r = at / 2, e = at % 2;
-        factors[r][e] = select(labels_[r] < k, next[r][e], E(0));
-        if (Tile::across() == 0) lds_.strip.both(labels_[r])[e] = factors[r][e];
+        step[r][e] = select(labels_[r] < k, next[r][e], E(0));
+        if (Tile::across() == 0) lds_.strip.both(labels_[r])[e] = step[r][e];
       }
       __syncthreads();
       // Those of the next step arrive during this one.
-      for_own_factors(larger(n_ - 4 - k, 0),
+      for_own_factors(factors, larger(n_ - 4 - k, 0),
                       [&](int r, int e, E& entry) JRX_LAMBDA { next[r][e] = entry; });
       if (border.rescales()) border.largest = group_reduce<kDown>(border.largest, Larger{});
       border.begin(lds_.kept[(n_ - 2 - k) / 2]);
@@ -115,7 +115,7 @@ class SkewSteps {
       JRX_UNROLL
       for (int r = 0; r < kRows; ++r) {
         const bool is_old = labels_[r] < k;
-        sum = subtract_product(sum, factors[r][0], products[r][1]);
+        sum = subtract_product(sum, step[r][0], products[r][1]);
         columns[r][0] = select(is_old, border.first(products[r][1]), E(0));
         columns[r][1] = select(is_old, border.second(products[r][0]), E(0));
       }
@@ -184,7 +184,8 @@ class SkewSteps {
   // Adds t v^T - v t^T. With one thread across, that also moves the pairs along.
   JRX_DEVICE void update(Panel& multipliers, int columns) {
     constexpr int kShift = kAcross == 1;
-    Tile::for_chunks(columns, [&](int first) JRX_LAMBDA {
+    Tile::for_chunks(columns, [&](auto first) JRX_LAMBDA {
+      constexpr int kSpent = decltype(first)::value == 0 ? kShift : 0;
       E lines[2][2 * kChunk];
       JRX_UNROLL
       for (int r = 0; sizeof(RealOf<E>) == 4 && r < kRows; ++r) Tile::pin_pair(multipliers[r]);
@@ -194,23 +195,22 @@ class SkewSteps {
         Tile::read_slice(lds_.strip.line(1) + Tile::column(first + at / 2), lines[1] + at);
       }
       JRX_UNROLL
-      for (int at = 0; at < kChunk * kRows; ++at) {
+      for (int at = kSpent * kRows; at < kChunk * kRows; ++at) {
         const int u = at / kRows, r = at % kRows;
-        if (first + u < kShift) continue;
         E(&target)[2] = tile_.vectors[first + u - kShift][r];
         subtract_multiple(target, tile_.vectors[first + u][r], -multipliers[r][1], lines[0] + 2 * u);
         subtract_multiple(target, target, multipliers[r][0], lines[1] + 2 * u);
       }
-      tile_.pin_chunk(first - kShift);
+      tile_.pin_pairs(first + kSpent - kShift, kChunk - kSpent);
     });
   }
 
   // Calls body(r, e, entry) for v and t, in each row that the matrix has.
   template <class Body>
-  JRX_DEVICE void for_own_factors(int k, Body body) const {
+  JRX_DEVICE void for_own_factors(E* factors, int k, Body body) const {
     JRX_UNROLL
     for (int r = 0; r < kRows; ++r) {
-      E* const own = factors_(k) + 2 * Tile::row(r);
+      E* const own = factors + static_cast<unsigned>(k * n_ + 2 * Tile::row(r));
       if (Tile::row(r) < n_) body(r, 0, own[0]), body(r, 1, own[1]);
     }
   }
@@ -274,13 +274,12 @@ class SkewSteps {
     });
   }
 
-  Tile& tile_;
   const int n_;
   const Bordered kind_;
-  const RowMajor<E> factors_;
   StepsLds<Tile>& lds_;
   typename Tile::Parts& parts_;
   int labels_[kRows];
+  Tile tile_;
 };
 
 }  // namespace jrx::gpu::pfaffian

@@ -47,17 +47,16 @@ class TeamMatrix {
   // The others get the same bits again.
   JRX_DEVICE void run() {
     const Team<kBlockThreads<Tile>> block(&lds().mailbox);
-    SkewSteps<Tile> steps(tile_, n_, bordered_of(problem_), target(), lds().steps[slot()],
-                          lds().parts[slot()]);
+    SkewSteps<Tile> steps(n_, bordered_of(problem_), lds().steps[slot()], lds().parts[slot()]);
     SkewPivots<E> pivots;
     int look, taken = 0, is_balanced = false;
     set_scales({});
     JRX_NO_UNROLL
     for (bool is_scaled = false;; is_scaled = true) {
-      look = load(is_scaled);
+      look = load(steps.tile(), is_scaled);
       bool wanted = !is_balanced && look != kPlain;
       if (!JRX_RARELY(block.any(wanted))) {
-        pivots = steps.eliminate(problem_.inverse != nullptr);
+        pivots = steps.eliminate(problem_.inverse != nullptr, target());
         wanted = !is_balanced && pivots.has_tiny_pivot();
         if (!JRX_RARELY(block.any(wanted))) break;
       }
@@ -73,7 +72,7 @@ class TeamMatrix {
       store_pfaffian(problem_, first_ + place(), pivots, taken, look != kNotFinite);
     }
     if (!problem_.inverse) return;
-    const int exponent = steps.border(pivots) + (problem_.cofactors ? taken : 0);
+    const int exponent = steps.border(pivots, target()) + (problem_.cofactors ? taken : 0);
     store(steps, exponent, look != kNotFinite);
   }
 
@@ -97,10 +96,8 @@ class TeamMatrix {
   JRX_DEVICE SkewOperand<E> source() const {
     return {own(static_cast<const E*>(problem_.matrices)), problem_.skew_symmetrize};
   }
-  // Without a matrix result, it is not used.
-  JRX_DEVICE RowMajor<E> target() const {
-    return own(static_cast<E*>(problem_.inverse ? problem_.inverse
-                                                : const_cast<void*>(problem_.matrices)));
+  JRX_DEVICE E* target() const {
+    return problem_.inverse ? own(static_cast<E*>(problem_.inverse)).entries : nullptr;
   }
 
   // Spare rows repeat the last.
@@ -116,18 +113,18 @@ class TeamMatrix {
   }
 
   // From the last chunk to the first. All members get the same look.
-  JRX_DEVICE int load(bool is_scaled) {
+  JRX_DEVICE int load(Tile& tile, bool is_scaled) {
     typename Tile::Panel norms = {};
-    tile_.clear();
+    tile.clear();
     JRX_NO_UNROLL
     for (int first = (n_ - 1) & -Tile::kSpan; first >= 0; first -= Tile::kSpan) {
-      tile_.template move_chunks<true>();
-      load_chunk(first + Tile::fresh_column(0), is_scaled);
+      tile.template move_chunks<true>();
+      load_chunk(tile, first + Tile::fresh_column(0), is_scaled);
       JRX_UNROLL
       for (int r = 0; r < kRows; ++r) {
         R norm = 0;
         JRX_UNROLL
-        for (int at = 0; at < 2 * kChunk; ++at) norm += magnitude(tile_.vectors[at / 2][r][at % 2]);
+        for (int at = 0; at < 2 * kChunk; ++at) norm += magnitude(tile.vectors[at / 2][r][at % 2]);
         norms[r][0] = Tile::add(norms[r][0], E(norm));
       }
     }
@@ -146,7 +143,7 @@ class TeamMatrix {
   }
 
   // Fills the first chunk with the columns from `first` on. Past the matrix they are zero.
-  JRX_DEVICE void load_chunk(int first, bool is_scaled) {
+  JRX_DEVICE void load_chunk(Tile& tile, int first, bool is_scaled) {
     const SkewOperand<E> a = source();
     const auto column = [&](int at) JRX_LAMBDA { return first + at / 2 * Tile::kStride + at % 2; };
     const auto inside = [&](int at) JRX_LAMBDA { return smaller(column(at & -2), n_ - 2) + at % 2; };
@@ -156,7 +153,7 @@ class TeamMatrix {
       JRX_UNROLL
       for (int at = 0; at < 2 * kChunk * kRows; ++at) {
         const int r = at % kRows, c = at / kRows;
-        body(rows[r], c, given[r][c], tile_.vectors[c / 2][r][c % 2]);
+        body(rows[r], c, given[r][c], tile.vectors[c / 2][r][c % 2]);
       }
     };
     JRX_UNROLL
@@ -194,11 +191,12 @@ class TeamMatrix {
       const int j = pinned_vector(column(c));
       entry = pinned_vector(select(j != i && j < n_, entry, E(0)));
     });
-    tile_.pin_chunk(0);
+    tile.pin_pairs(0);
   }
 
   // A column of the tile is the negative of a row of the result, so the stores are coalesced.
-  JRX_DEVICE void store(const SkewSteps<Tile>& steps, int exponent, bool finite) {
+  JRX_DEVICE void store(SkewSteps<Tile>& steps, int exponent, bool finite) {
+    Tile& tile = steps.tile();
     int exponents[kRows];
     JRX_UNROLL
     for (int r = 0; r < kRows; ++r) exponents[r] = scales()[Tile::row(r)];
@@ -213,7 +211,7 @@ class TeamMatrix {
     }
     __syncthreads();
 
-    E* const result = target().entries;
+    E* const result = target();
     if (JRX_RARELY(!finite)) {
       JRX_NO_UNROLL
       for (int at = Team<Tile::kThreads>::member(); at < n_ * n_; at += Tile::kThreads) {
@@ -234,18 +232,17 @@ class TeamMatrix {
           JRX_UNROLL
           for (int e = 0; e < 2; ++e) {
             result[unsigned(starts[e] + Tile::row(r))] =
-                shifted(-tile_.vectors[v][r][e], exponents[r] - of_columns[e]);
+                shifted(-tile.vectors[v][r][e], exponents[r] - of_columns[e]);
           }
         }
       }
-      tile_.template move_chunks<false>();
+      tile.template move_chunks<false>();
     }
   }
 
   const PfaffianProblem& problem_;
   const int64_t first_;  // of the block's matrices
   const int n_;
-  Tile tile_;
 };
 
 template <class Tile>
