@@ -13,12 +13,19 @@ using namespace pfaffian;
 // the more rows share each read of LDS. A tile has up to 128 registers a thread.
 template <class E>
 Status launch_type(const PfaffianProblem& problem, const Limits& limits, void* stream) {
+  constexpr int kWords = sizeof(E) / 4;
+  using Of16 = SkewTile<E, 16, 8>;
+  using Of32 = SkewTile<E, 32, kWords == 1 ? 8 : 16, kWords == 4 ? 2 : 1>;
+  using Of64 = SkewTile<E, 64, 32, kWords>;
   if (problem.n == 2) return launch_registers<E, 2>(problem, limits, stream);
   if (problem.n == 4) return launch_registers<E, 4>(problem, limits, stream);
-  constexpr int kWords = sizeof(E) / 4, kRows = kWords == 1 ? 4 : 2;
-  return launch_first_fit<SkewTile<E, 8, 4>, SkewTile<E, 16, 16 / kRows>,
-                          SkewTile<E, 32, 32 / kRows, kWords == 4 ? 2 : 1>,
-                          SkewTile<E, 64, 32, kWords>>(problem, limits, stream);
+  if constexpr (kWords == 1) {
+    if (problem.n == 6) return launch_registers<E, 6>(problem, limits, stream);
+    if (problem.n == 8) return launch_registers<E, 8>(problem, limits, stream);
+    return launch_first_fit<Of16, Of32, Of64>(problem, limits, stream);
+  } else {
+    return launch_first_fit<SkewTile<E, 8, 4>, Of16, Of32, Of64>(problem, limits, stream);
+  }
 }
 
 }  // namespace

@@ -17,12 +17,6 @@ struct PfaffianArguments {
   JRX_DEVICE int64_t block() const { return first_block + blockIdx.x; }
 };
 
-// Entries (i, j) and (j, i) as they are given.
-template <class E>
-struct Mirrored {
-  E own, other;
-};
-
 template <class E>
 struct SkewOperand {
   RowMajor<const E> rows;

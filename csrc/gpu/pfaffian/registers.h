@@ -40,7 +40,8 @@ struct Stage {
 
   JRX_DEVICE void write(int slot, SmallSkew<E, N>& a) {
     E whole[kEntries] = {};
-    a.for_entries([&](int i, int j) JRX_LAMBDA { whole[j * N + i] = -(whole[i * N + j] = a(i, j)); });
+    a.for_entries([&](int i, int j)
+                      JRX_LAMBDA { whole[j * N + i] = -(whole[i * N + j] = a(i, j)); });
     JRX_UNROLL
     for (int at = 0; at < kEntries; at += kPerVector<E>) {
       vector_at(&matrices[slot][at]).write(whole + at);
@@ -55,7 +56,7 @@ JRX_DEVICE void serve(SmallSkew<E, N>& a, const PfaffianProblem& problem, int64_
   const SkewOperand<E> source{{static_cast<const E*>(problem.matrices) + index * N * N, N},
                               problem.skew_symmetrize};
   SkewPivots<E> pivots;
-  int scales[N] = {}, taken = 0, exponent, finite = true, is_balanced = !is_plain(a);
+  int scales[N] = {}, sources[N / 2], taken = 0, finite = true, is_balanced = !is_plain(a);
   JRX_NO_UNROLL
   for (;; is_balanced = true) {
     if (JRX_RARELY(is_balanced)) {
@@ -65,12 +66,23 @@ JRX_DEVICE void serve(SmallSkew<E, N>& a, const PfaffianProblem& problem, int64_
         finite = pinned_vector(select(is_finite(a(i, j)), finite, 0));
       });
     }
-    pivots = eliminate<true>(a, kind, exponent);
+    if constexpr (N == 4) {
+      pivots = expand_order_four<true>(a.entries, kind);
+    } else {
+      pivots = {};
+      eliminate_pairs<N - 2>(a, kind, pivots, sources);
+    }
     if (!JRX_RARELY(!is_balanced && pivots.has_tiny_pivot())) break;
   }
   store_pfaffian(problem, index, pivots, taken, finite);
+  if (!problem.inverse) return;
+  int exponent = problem.cofactors ? taken : 0;
+  if constexpr (N != 4) {
+    Border<E> border(kind, pivots);
+    border_pairs<0>(a, border, sources);
+    exponent += border.exponent();
+  }
   if (!JRX_RARELY(is_balanced) && !problem.cofactors) return;
-  if (problem.cofactors) exponent += taken;
   a.for_entries([&](int i, int j) JRX_LAMBDA {
     const E entry = shifted(a(i, j), exponent - scales[i] - scales[j]);
     a(i, j) = select(finite != 0, entry, filled<E>(not_a_number<RealOf<E>>()));

@@ -11,6 +11,20 @@
 
 namespace jrx::gpu::pfaffian {
 
+// A team's matrix in global memory. The block's address is in scalar registers, so that an access
+// takes one vector register and no addition of 64 bits.
+template <class E>
+struct BlockMatrix {
+  E* block;
+  unsigned first;
+
+  JRX_DEVICE E& operator[](unsigned at) const {
+    using Byte = std::conditional_t<std::is_const_v<E>, const char, char>;
+    return *reinterpret_cast<E*>(reinterpret_cast<Byte*>(block) +
+                                 (first + at) * unsigned{sizeof(E)});
+  }
+};
+
 template <class E, int kOrder, int kThreadsDown, int kThreadsAcross = 1>
 struct SkewTile
     : Tile<E, kThreadsDown, kThreadsAcross, kOrder / kThreadsDown, kOrder / kThreadsAcross / 2, 2> {
@@ -24,6 +38,7 @@ struct SkewTile
   static constexpr int kSlice = std::max(kPerVector<E>, 2);
   // A chunk's pairs in a thread, and its columns in the team.
   static constexpr int kChunk = std::max(kVectors / 4, 2), kSpan = kChunk * kStride;
+  using Chunk = Panel[kChunk];
   static_assert((kOrder & (kOrder - 1)) == 0 && kDown <= 32 && (kSlice == 2 || kAcross == 1));
 
   // In LDS, two numbers for each column: as two lines, or side by side.
@@ -41,7 +56,18 @@ struct SkewTile
   };
 
   JRX_DEVICE static void read_slice(const E* in_lds, E* slice) {
-    reinterpret_cast<const Vector<E, kSlice>*>(in_lds)->read(slice);
+    JRX_UNROLL
+    for (int e = 0; e < kSlice; e += kPerVector<E>) {
+      bit_cast<Vector<E>>(*reinterpret_cast<const Bits128*>(in_lds + e)).read(slice + e);
+    }
+  }
+
+  // What a line of the strip has for this thread's columns in a chunk.
+  JRX_DEVICE static void read_line(const E* line, int first, E (&entries)[2 * kChunk]) {
+    JRX_UNROLL
+    for (int at = 0; at < 2 * kChunk; at += kSlice) {
+      read_slice(line + Base::column(first + at / 2), entries + at);
+    }
   }
 
   JRX_DEVICE static void pin_pair(E (&pair)[2]) {
@@ -67,50 +93,64 @@ struct SkewTile
   }
 
   // Calls body(first) for each chunk within so many columns. As in `for_vectors`, it is a constant.
-  template <int kFirst = 0, class Body>
+  template <class Body>
   JRX_DEVICE static void for_chunks(int columns, Body body) {
-    body(std::integral_constant<int, kFirst>());
-    if constexpr (kFirst + kChunk < kVectors) {
-      if ((kFirst + kChunk) * kStride < columns) for_chunks<kFirst + kChunk>(columns, body);
-    }
+    Base::for_vectors([&](auto first) JRX_LAMBDA {
+      if constexpr (first % kChunk == 0) {
+        if (first * kStride < columns) body(first);
+      }
+    });
   }
 
   JRX_DEVICE void clear() {
     for_chunks(kOrder, [&](int first) JRX_LAMBDA {
-      change_chunk(first, [&](int v, int r) JRX_LAMBDA { vectors[v][r][0] = vectors[v][r][1] = E(0); });
+      change_chunk(first,
+                   [&](int v, int r) JRX_LAMBDA { vectors[v][r][0] = vectors[v][r][1] = E(0); });
     });
   }
 
-  // Moves the pairs a chunk away from the first, or towards it.
-  template <bool kAway>
-  JRX_DEVICE void move_chunks() {
-    JRX_UNROLL
-    for (int step = kChunk; step < kVectors; step += kChunk) {
-      change_chunk(kAway ? kVectors - step : step - kChunk, [&](int v, int r) JRX_LAMBDA {
-        const E(&source)[2] = vectors[kAway ? v - kChunk : v + kChunk][r];
-        vectors[v][r][0] = source[0], vectors[v][r][1] = source[1];
+  // Writes or reads the chunk that starts in column j, which is the same in all threads.
+  JRX_DEVICE void write_chunk(int j, const Chunk& chunk) {
+    for_chunks(kOrder, [&](int first) JRX_LAMBDA {
+      if (opaque_scalar(j) != first * kStride) return;
+      change_chunk(first, [&](int v, int r) JRX_LAMBDA {
+        vectors[v][r][0] = chunk[v - first][r][0], vectors[v][r][1] = chunk[v - first][r][1];
       });
-    }
+    });
+  }
+
+  JRX_DEVICE void read_chunk(int j, Chunk& chunk) const {
+    for_chunks(kOrder, [&](int first) JRX_LAMBDA {
+      if (first > 0 && opaque_scalar(j) != first * kStride) return;
+      JRX_UNROLL
+      for (int at = 0; at < kChunk * kRows; ++at) {
+        E(&pair)[2] = chunk[at / kRows][at % kRows];
+        const E(&source)[2] = vectors[first + at / kRows][at % kRows];
+        pair[0] = source[0], pair[1] = source[1];
+        pin_pair(pair);
+      }
+    });
   }
 
   JRX_DEVICE static bool has_column(unsigned j) { return j / 2 % kAcross == unsigned(across()); }
 
   // Calls body(r, pair) for the pairs with column j, in the threads that have them. A register has
-  // no index, so each pair has a guard, and a wave enters only those that its teams need.
-  template <class Body>
+  // no index, so each pair has a guard, and a wave enters only those that its teams need. The
+  // first kSkipped pairs have none.
+  template <int kSkipped = 0, class Body>
   JRX_DEVICE void change_column(unsigned j, Body body) {
-    const int wanted = has_column(j) ? j / kStride : -1;
-    Base::for_vectors([&](auto first) JRX_LAMBDA {
-      if constexpr (first % kChunk == 0) {
-        if (kVectors > 4 && static_cast<unsigned>(opaque_vector(wanted) - first) >= kChunk) return;
+    int wanted = has_column(j) ? j / kStride : -1;
+    for_chunks(kOrder, [&](int first) JRX_LAMBDA {
+      if (kVectors > 4 && static_cast<unsigned>(wanted - first) >= kChunk) return;
+      JRX_UNROLL
+      for (int u = 0; u < kChunk; ++u) {
+        if (first + u < kSkipped) continue;
+        wanted = pinned_vector(wanted);
+        if (wanted != first + u) continue;
         JRX_UNROLL
-        for (int v = first; v < first + kChunk; ++v) {
-          if (pinned_vector(wanted) != v) continue;
-          JRX_UNROLL
-          for (int r = 0; r < kRows; ++r) {
-            body(r, vectors[v][r]);
-            pin_pair(vectors[v][r]);
-          }
+        for (int r = 0; r < kRows; ++r) {
+          body(r, vectors[first + u][r]);
+          pin_pair(vectors[first + u][r]);
         }
       }
     });

@@ -27,6 +27,9 @@ class SkewSteps {
   using Panel = typename Tile::Panel;
   static constexpr int kRows = Tile::kRows, kDown = Tile::kDown, kAcross = Tile::kAcross;
   static constexpr int kWidth = Tile::kWidth, kChunk = Tile::kChunk, kSlice = Tile::kSlice;
+  // With one thread across, the first pair is spent once a step has it, and the update moves the
+  // others up.
+  static constexpr int kShift = kAcross == 1;
 
  public:
   JRX_DEVICE SkewSteps(int n, Bordered kind, StepsLds<Tile>& lds, typename Tile::Parts& parts)
@@ -35,7 +38,8 @@ class SkewSteps {
   JRX_DEVICE Tile& tile() { return tile_; }
   JRX_DEVICE int label(int r) const { return labels_[r]; }
 
-  JRX_DEVICE SkewPivots<E> eliminate(bool keeps_factors, E* factors) {
+  JRX_DEVICE SkewPivots<E> eliminate(BlockMatrix<E> factors) {
+    const bool keeps_factors = factors.block != nullptr;
     SkewPivots<E> pivots;
     JRX_UNROLL
     for (int r = 0; r < kRows; ++r) labels_[r] = Tile::row(r);
@@ -45,7 +49,9 @@ class SkewSteps {
       Panel front;
       if constexpr (kAcross == 1) {
         JRX_UNROLL
-        for (int at = 0; at < 2 * kRows; ++at) front[at / 2][at % 2] = tile_.vectors[0][at / 2][at % 2];
+        for (int at = 0; at < 2 * kRows; ++at) {
+          front[at / 2][at % 2] = tile_.vectors[0][at / 2][at % 2];
+        }
         __syncthreads();
       } else {
         if (Tile::has_column(k)) parts_.of[0].write(tile_.vectors[0]);
@@ -66,13 +72,14 @@ class SkewSteps {
       Panel multipliers;  // v and t
       JRX_UNROLL
       for (int r = 0; r < kRows; ++r) {
-        multipliers[r][0] = front[r][1];
+        multipliers[r][0] = pinned_vector(front[r][1]);
         multipliers[r][1] = pivot.divide(front[r][0]);
       }
-      exchange(multipliers, k + 1, source, dropped);
+      exchange(front, multipliers, k + 1, source, dropped);
       share(multipliers, source, dropped);
       if (keeps_factors && Tile::across() == 0) {
-        for_own_factors(factors, k, [&](int r, int e, E& entry) JRX_LAMBDA { entry = multipliers[r][e]; });
+        for_own_factors(factors, k,
+                        [&](int r, int e, E& entry) JRX_LAMBDA { entry = multipliers[r][e]; });
       }
       update(multipliers, n_ - dropped);
       if constexpr (kAcross > 1) {
@@ -83,14 +90,14 @@ class SkewSteps {
 
   // The result is the tile times two to the power that this returns. Its column `label(r)` is that
   // of the matrix's row r.
-  JRX_DEVICE int border(const SkewPivots<E>& pivots, E* factors) {
+  JRX_DEVICE int border(const SkewPivots<E>& pivots, BlockMatrix<E> factors) {
     Border<E> border(kind_, pivots);
     JRX_UNROLL
     for (int r = 0; r < kRows; ++r) labels_[r] = (n_ - 1 - labels_[r]) & (kWidth - 1);
     tile_.clear();
     Panel next = {};
     JRX_NO_UNROLL
-    for (int k = 0; k < n_; k += 2) {
+    for (int k = 0;; k += 2) {
       Panel step;  // v and t
       __syncthreads();
       JRX_UNROLL
@@ -107,7 +114,7 @@ class SkewSteps {
       border.begin(lds_.kept[(n_ - 2 - k) / 2]);
 
       Panel products = {};  // -X v and -X t
-      multiply(products, k);
+      multiply(products, opaque_scalar(k));
       if constexpr (kAcross == 1) __syncthreads();
       Tile::complete(products, parts_);
       E sum = select(Tile::down() == 0, border.corner_start(), E(0));
@@ -125,8 +132,9 @@ class SkewSteps {
         columns[r][0] = select(labels_[r] == k + 1, -corner, columns[r][0]);
         columns[r][1] = select(labels_[r] == k, corner, columns[r][1]);
       }
-      if (border.rescales()) rescale(border, k);
+      rescale(border, opaque_scalar(border.rescales() ? k : 0));
       append(columns, k);
+      if (k + 2 >= opaque_scalar(n_)) break;
     }
     return border.exponent();
   }
@@ -151,16 +159,18 @@ class SkewSteps {
     return source;
   }
 
-  // Exchanges index `target`, whose column is the first of the multipliers, with `source`.
-  JRX_DEVICE void exchange(Panel& multipliers, int target, int source, int dropped) {
+  // Exchanges index `target`, whose column is the second in front, with `source`. The threads that
+  // had that column then have v.
+  JRX_DEVICE void exchange(const Panel& front, Panel& multipliers, int target, int source,
+                           int dropped) {
     JRX_UNROLL
     for (int r = 0; r < kRows; ++r) {
       const int label = labels_[r];
       labels_[r] = select(label == source, target, select(label == target, source, label));
     }
     const bool is_odd = source & 1;
-    tile_.change_column(source - dropped, [&](int r, E(&pair)[2]) JRX_LAMBDA {
-      const E leaving = multipliers[r][0];
+    tile_.template change_column<kShift>(source - dropped, [&](int r, E(&pair)[2]) JRX_LAMBDA {
+      const E leaving = front[r][1];
       multipliers[r][0] = select(is_odd, pair[1], pair[0]);
       pair[0] = select(is_odd, pair[0], leaving);
       pair[1] = select(is_odd, leaving, pair[1]);
@@ -181,25 +191,28 @@ class SkewSteps {
     for (int r = 0; kAcross > 1 && r < kRows; ++r) multipliers[r][0] = lds_.strip.line(0)[place(r)];
   }
 
-  // Adds t v^T - v t^T. With one thread across, that also moves the pairs along.
+  // Adds t v^T - v t^T.
   JRX_DEVICE void update(Panel& multipliers, int columns) {
-    constexpr int kShift = kAcross == 1;
     Tile::for_chunks(columns, [&](auto first) JRX_LAMBDA {
       constexpr int kSpent = decltype(first)::value == 0 ? kShift : 0;
       E lines[2][2 * kChunk];
       JRX_UNROLL
       for (int r = 0; sizeof(RealOf<E>) == 4 && r < kRows; ++r) Tile::pin_pair(multipliers[r]);
-      JRX_UNROLL
-      for (int at = 0; at < 2 * kChunk; at += kSlice) {
-        Tile::read_slice(lds_.strip.line(0) + Tile::column(first + at / 2), lines[0] + at);
-        Tile::read_slice(lds_.strip.line(1) + Tile::column(first + at / 2), lines[1] + at);
-      }
+      Tile::read_line(lds_.strip.line(0), first, lines[0]);
+      Tile::read_line(lds_.strip.line(1), first, lines[1]);
+      // A term at a time, since a packed multiply-add must wait for the one before it.
       JRX_UNROLL
       for (int at = kSpent * kRows; at < kChunk * kRows; ++at) {
         const int u = at / kRows, r = at % kRows;
-        E(&target)[2] = tile_.vectors[first + u - kShift][r];
-        subtract_multiple(target, tile_.vectors[first + u][r], -multipliers[r][1], lines[0] + 2 * u);
-        subtract_multiple(target, target, multipliers[r][0], lines[1] + 2 * u);
+        E(&pair)[2] = tile_.vectors[first + u][r];
+        subtract_multiple(pair, pair, -multipliers[r][1], lines[0] + 2 * u);
+      }
+      tile_.pin_pairs(first + kSpent, kChunk - kSpent);
+      JRX_UNROLL
+      for (int at = kSpent * kRows; at < kChunk * kRows; ++at) {
+        const int v = first + at / kRows, r = at % kRows;
+        subtract_multiple(tile_.vectors[v - kShift][r], tile_.vectors[v][r], multipliers[r][0],
+                          lines[1] + at / kRows * 2);
       }
       tile_.pin_pairs(first + kSpent - kShift, kChunk - kSpent);
     });
@@ -207,16 +220,21 @@ class SkewSteps {
 
   // Calls body(r, e, entry) for v and t, in each row that the matrix has.
   template <class Body>
-  JRX_DEVICE void for_own_factors(E* factors, int k, Body body) const {
+  JRX_DEVICE void for_own_factors(BlockMatrix<E> factors, int k, Body body) const {
+    const int down = this_thread() % kDown;
     JRX_UNROLL
     for (int r = 0; r < kRows; ++r) {
-      E* const own = factors + static_cast<unsigned>(k * n_ + 2 * Tile::row(r));
-      if (Tile::row(r) < n_) body(r, 0, own[0]), body(r, 1, own[1]);
+      const int row = down + r * kDown;
+      if (row >= n_) continue;
+      E* const own = &factors[k * n_ + 2 * row];
+      body(r, 0, own[0]), body(r, 1, own[1]);
     }
   }
 
-  JRX_DEVICE void multiply(Panel& products, int columns) const {
+  JRX_DEVICE void multiply(Panel& products, int columns) {
     Tile::for_chunks(columns, [&](int first) JRX_LAMBDA {
+      // Otherwise AMD's compiler keeps half of the floats twice, as the first of a pair.
+      tile_.pin_pairs(first);
       JRX_UNROLL
       for (int v = first; v < first + kChunk; ++v) {
         E both[4];
@@ -251,27 +269,22 @@ class SkewSteps {
       }
     }
     __syncthreads();
-    JRX_UNROLL
-    for (int r = 0; r < kRows; ++r) {
-      if ((labels_[r] & -2) != k) continue;
-      const E* const line = lds_.strip.line(labels_[r] & 1);
-      Tile::for_chunks(opaque_scalar(k), [&](int first) JRX_LAMBDA {
+    Tile::for_chunks(opaque_scalar(k), [&](int first) JRX_LAMBDA {
+      JRX_UNROLL
+      for (int r = 0; r < kRows; ++r) {
+        if ((labels_[r] & -2) != k) continue;
         E entries[2 * kChunk];
-        JRX_UNROLL
-        for (int at = 0; at < 2 * kChunk; at += kSlice) {
-          Tile::read_slice(line + Tile::column(first + at / 2), entries + at);
-        }
+        Tile::read_line(lds_.strip.line(labels_[r] & 1), first, entries);
         JRX_UNROLL
         for (int u = 0; u < kChunk; ++u) {
           E(&pair)[2] = tile_.vectors[first + u][r];
           pair[0] = entries[2 * u], pair[1] = entries[2 * u + 1];
           Tile::pin_pair(pair);
         }
-      });
-    }
-    tile_.change_column(k, [&](int r, E(&pair)[2]) JRX_LAMBDA {
-      pair[0] = columns[r][0], pair[1] = columns[r][1];
+      }
     });
+    tile_.change_column(k, [&](int r, E(&pair)[2])
+                               JRX_LAMBDA { pair[0] = columns[r][0], pair[1] = columns[r][1]; });
   }
 
   const int n_;

@@ -17,6 +17,9 @@ template <class Tile>
 constexpr int kTeams = kBlockThreads<Tile> / Tile::kThreads;
 
 template <class Tile>
+constexpr int kWaves = sizeof(typename Tile::Element) == 4 && Tile::kWidth <= 16 ? 4 : 2;
+
+template <class Tile>
 struct Lds {
   StepsLds<Tile> steps[kTeams<Tile>];
   // By the matrix's indices at first, and by the tile's columns in the end.
@@ -27,6 +30,14 @@ struct Lds {
 
   // A team with one thread across has no parts to add.
   static constexpr int bytes() { return Tile::kAcross > 1 ? sizeof(Lds) : offsetof(Lds, parts); }
+};
+
+// Entries (i, j) and (j, i), whose skew part is wanted.
+template <class E>
+struct Mirrored {
+  E own, other;
+
+  JRX_DEVICE void become(E part) { other = -(own = pinned_vector(part)); }
 };
 
 template <class Tile>
@@ -56,13 +67,14 @@ class TeamMatrix {
       look = load(steps.tile(), is_scaled);
       bool wanted = !is_balanced && look != kPlain;
       if (!JRX_RARELY(block.any(wanted))) {
-        pivots = steps.eliminate(problem_.inverse != nullptr, target());
+        pivots = steps.eliminate(target());
         wanted = !is_balanced && pivots.has_tiny_pivot();
         if (!JRX_RARELY(block.any(wanted))) break;
       }
       if (wanted) {
         int scales[kRows];
-        taken = GroupLines<E, Tile::kDown, kRows>{source()}.balance(scales);
+        const SkewOperand<E> a{{&source()[0], n_}, problem_.skew_symmetrize};
+        taken = GroupLines<E, Tile::kDown, kRows>{a}.balance(scales);
         set_scales(scales);
         is_balanced = true;
       }
@@ -79,8 +91,7 @@ class TeamMatrix {
  private:
   JRX_DEVICE static Lds<Tile>& lds() { return lds_as<Lds<Tile>>(); }
   JRX_DEVICE static int slot() { return threadIdx.x / Tile::kThreads % kTeams<Tile>; }
-  JRX_DEVICE static int16_t* scales() { return lds().scales[slot()]; }
-  JRX_DEVICE static uint8_t* indices() { return lds().indices[slot()]; }
+  JRX_DEVICE static int fresh_slot() { return this_thread() / Tile::kThreads % kTeams<Tile>; }
 
   // Teams past the batch's end repeat its last matrix.
   JRX_DEVICE unsigned place() const {
@@ -90,15 +101,11 @@ class TeamMatrix {
   }
 
   template <class T>
-  JRX_DEVICE RowMajor<T> own(T* batch) const {
-    return {batch + first_ * n_ * n_ + place() * n_ * n_, n_};
+  JRX_DEVICE BlockMatrix<T> own(T* batch) const {
+    return {batch ? batch + first_ * n_ * n_ : nullptr, place() * n_ * n_};
   }
-  JRX_DEVICE SkewOperand<E> source() const {
-    return {own(static_cast<const E*>(problem_.matrices)), problem_.skew_symmetrize};
-  }
-  JRX_DEVICE E* target() const {
-    return problem_.inverse ? own(static_cast<E*>(problem_.inverse)).entries : nullptr;
-  }
+  JRX_DEVICE auto source() const { return own(static_cast<const E*>(problem_.matrices)); }
+  JRX_DEVICE auto target() const { return own(static_cast<E*>(problem_.inverse)); }
 
   // Spare rows repeat the last.
   JRX_DEVICE int own_row(int r) const {
@@ -106,27 +113,29 @@ class TeamMatrix {
   }
 
   JRX_DEVICE static void set_scales(const int (&of_rows)[kRows]) {
+    int16_t* const scales = lds().scales[fresh_slot()];
     JRX_UNROLL
     for (int r = 0; r < kRows; ++r) {
-      if (Tile::across() == 0) scales()[Tile::row(r)] = static_cast<int16_t>(of_rows[r]);
+      if (Tile::across() == 0) scales[Tile::row(r)] = static_cast<int16_t>(of_rows[r]);
     }
   }
 
-  // From the last chunk to the first. All members get the same look.
-  JRX_DEVICE int load(Tile& tile, bool is_scaled) {
+  // All members get the same look.
+  JRX_DEVICE int load(Tile& tile, bool is_scaled) const {
     typename Tile::Panel norms = {};
     tile.clear();
     JRX_NO_UNROLL
-    for (int first = (n_ - 1) & -Tile::kSpan; first >= 0; first -= Tile::kSpan) {
-      tile.template move_chunks<true>();
-      load_chunk(tile, first + Tile::fresh_column(0), is_scaled);
+    for (int start = 0; start < n_; start += Tile::kSpan) {
+      typename Tile::Chunk chunk;
+      const int first = start + Tile::fresh_column(0);
+      load_chunk(chunk, first, is_scaled);
       JRX_UNROLL
-      for (int r = 0; r < kRows; ++r) {
-        R norm = 0;
-        JRX_UNROLL
-        for (int at = 0; at < 2 * kChunk; ++at) norm += magnitude(tile.vectors[at / 2][r][at % 2]);
-        norms[r][0] = Tile::add(norms[r][0], E(norm));
+      for (int at = 0; at < kChunk * kRows; ++at) {
+        const int v = at / kRows, r = at % kRows;
+        const R size = magnitude(chunk[v][r][0]) + magnitude(chunk[v][r][1]);
+        norms[r][0] = Tile::add(norms[r][0], E(select(first + v * Tile::kStride < n_, size, R(0))));
       }
+      tile.write_chunk(start, chunk);
     }
     Tile::complete(norms, lds().parts[slot()]);
     RangeCheck<R> check;
@@ -142,18 +151,19 @@ class TeamMatrix {
     return group_reduce<Tile::kDown>(look, Larger{});
   }
 
-  // Fills the first chunk with the columns from `first` on. Past the matrix they are zero.
-  JRX_DEVICE void load_chunk(Tile& tile, int first, bool is_scaled) {
-    const SkewOperand<E> a = source();
+  // This thread's columns from `first` on. Those past the matrix repeat its last.
+  JRX_DEVICE void load_chunk(typename Tile::Chunk& chunk, int first, bool is_scaled) const {
+    const BlockMatrix<const E> a = source();
     const auto column = [&](int at) JRX_LAMBDA { return first + at / 2 * Tile::kStride + at % 2; };
-    const auto inside = [&](int at) JRX_LAMBDA { return smaller(column(at & -2), n_ - 2) + at % 2; };
+    const auto inside = [&](int at)
+                            JRX_LAMBDA { return smaller(column(at & -2), n_ - 2) + at % 2; };
     Mirrored<E> given[kRows][2 * kChunk];
     int rows[kRows];
     const auto for_entries = [&](auto body) JRX_LAMBDA {
       JRX_UNROLL
       for (int at = 0; at < 2 * kChunk * kRows; ++at) {
         const int r = at % kRows, c = at / kRows;
-        body(rows[r], c, given[r][c], tile.vectors[c / 2][r][c % 2]);
+        body(r, c, given[r][c]);
       }
     };
     JRX_UNROLL
@@ -162,56 +172,53 @@ class TeamMatrix {
       JRX_UNROLL
       for (int c = 0; c < 2 * kChunk; c += kSlice) {
         E slice[kSlice];
-        load_vector(a.rows.entries + unsigned(rows[r] * n_ + smaller(column(c), n_ - kSlice)), slice);
+        load_vector(&a[rows[r] * n_ + smaller(column(c), n_ - kSlice)], slice);
         // A slice of floats starts a pair early if the row has only one pair left.
         const bool is_early = column(c) > n_ - kSlice;
         JRX_UNROLL
         for (int e = 0; e < kSlice; ++e) {
           given[r][c + e] = {select(is_early, slice[e % 2 + kSlice - 2], slice[e]),
-                             a.rows.entries[unsigned(inside(c + e) * n_ + rows[r])]};
+                             a[inside(c + e) * n_ + rows[r]]};
         }
       }
     }
-    if (!a.symmetrizes) {
-      for_entries([&](int i, int c, Mirrored<E>& x, E&) JRX_LAMBDA {
-        x.own = pinned_vector(select(opaque_vector(i) < column(c), x.own, -x.other));
-        x.other = -x.own;
+    if (!problem_.skew_symmetrize) {
+      for_entries([&](int r, int c, Mirrored<E>& x) JRX_LAMBDA {
+        x.become(select(opaque_vector(rows[r]) < column(c), x.own, -x.other));
       });
     }
-    for_entries([&](int, int, Mirrored<E>& x, E& entry) JRX_LAMBDA {
-      entry = skew_part<false>(x.own, x.other);
-    });
     if (JRX_RARELY(is_scaled)) {
-      for_entries([&](int i, int c, Mirrored<E>& x, E& entry) JRX_LAMBDA {
-        const int taken = scales()[i] + scales()[inside(c)];
-        entry = pinned_vector(shifted(skew_part<true>(x.own, x.other), -taken));
+      const int16_t* const scales = lds().scales[fresh_slot()];
+      for_entries([&](int r, int c, Mirrored<E>& x) JRX_LAMBDA {
+        const int taken = scales[rows[r]] + scales[inside(c)];
+        x.become(shifted(skew_part<true>(x.own, x.other), -taken));
       });
     }
-    for_entries([&](int i, int c, Mirrored<E>&, E& entry) JRX_LAMBDA {
-      const int j = pinned_vector(column(c));
-      entry = pinned_vector(select(j != i && j < n_, entry, E(0)));
+    for_entries([&](int r, int c, Mirrored<E>& x) JRX_LAMBDA {
+      const E entry = select(rows[r] != column(c), skew_part<false>(x.own, x.other), E(0));
+      chunk[c / 2][r][c % 2] = pinned_vector(entry);
     });
-    tile.pin_pairs(0);
   }
 
   // A column of the tile is the negative of a row of the result, so the stores are coalesced.
   JRX_DEVICE void store(SkewSteps<Tile>& steps, int exponent, bool finite) {
-    Tile& tile = steps.tile();
+    int16_t* const scales = lds().scales[fresh_slot()];
+    uint8_t* const indices = lds().indices[fresh_slot()];
     int exponents[kRows];
     JRX_UNROLL
-    for (int r = 0; r < kRows; ++r) exponents[r] = scales()[Tile::row(r)];
+    for (int r = 0; r < kRows; ++r) exponents[r] = scales[Tile::row(r)];
     __syncthreads();
     JRX_UNROLL
     for (int r = 0; r < kRows; ++r) {
       if (Tile::across() == 0) {
-        scales()[steps.label(r)] = static_cast<int16_t>(exponents[r]);
-        indices()[steps.label(r)] = static_cast<uint8_t>(Tile::row(r));
+        scales[steps.label(r)] = static_cast<int16_t>(exponents[r]);
+        indices[steps.label(r)] = static_cast<uint8_t>(Tile::row(r));
       }
       exponents[r] = exponent - exponents[r];
     }
     __syncthreads();
 
-    E* const result = target();
+    const BlockMatrix<E> result = target();
     if (JRX_RARELY(!finite)) {
       JRX_NO_UNROLL
       for (int at = Team<Tile::kThreads>::member(); at < n_ * n_; at += Tile::kThreads) {
@@ -220,23 +227,24 @@ class TeamMatrix {
     }
     JRX_NO_UNROLL
     for (int first = 0; first < n_; first += Tile::kSpan) {
+      typename Tile::Chunk chunk;
+      steps.tile().read_chunk(first, chunk);
       JRX_UNROLL
       for (int v = 0; v < kChunk; ++v) {
         const int j = first + Tile::fresh_column(v);
         if (j >= n_ || !finite) continue;
-        const int starts[] = {indices()[j] * n_, indices()[j + 1] * n_};
-        const int of_columns[] = {scales()[j], scales()[j + 1]};
+        const int starts[] = {indices[j] * n_, indices[j + 1] * n_};
+        const int of_columns[] = {scales[j], scales[j + 1]};
         JRX_UNROLL
         for (int r = 0; r < kRows; ++r) {
           if (Tile::row(r) >= n_) continue;
           JRX_UNROLL
           for (int e = 0; e < 2; ++e) {
-            result[unsigned(starts[e] + Tile::row(r))] =
-                shifted(-tile.vectors[v][r][e], exponents[r] - of_columns[e]);
+            result[starts[e] + Tile::row(r)] =
+                shifted(-chunk[v][r][e], exponents[r] - of_columns[e]);
           }
         }
       }
-      tile.template move_chunks<false>();
     }
   }
 
@@ -246,7 +254,8 @@ class TeamMatrix {
 };
 
 template <class Tile>
-__global__ void JRX_LAUNCH_BOUNDS(kBlockThreads<Tile>, 2) pf_tiles(PfaffianArguments arguments) {
+__global__ void JRX_LAUNCH_BOUNDS(kBlockThreads<Tile>, kWaves<Tile>)
+    pf_tiles(PfaffianArguments arguments) {
   TeamMatrix<Tile>(arguments).run();
 }
 
