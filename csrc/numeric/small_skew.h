@@ -39,7 +39,7 @@ JRX_INLINE MaskOf<E> is_plain(SmallSkew<E, N>& a) {
     for (int at = 1; at < a.kEntries; ++at) total = total + magnitude(a.entries[at]);
     return total <= R(FormatOf<E>::kSafe);
   } else {
-    R norms[N];
+    R norms[N] = {};
     a.for_entries([&](int i, int j) JRX_LAMBDA {
       const R size = magnitude(a(i, j));
       norms[i] = j == 1 ? size : norms[i] + size;
