@@ -38,7 +38,7 @@ struct SkewTile
   static constexpr int kSlice = std::max(kPerVector<E>, 2);
   // A chunk's pairs in a thread, and its columns in the team.
   static constexpr int kChunk = std::max(kVectors / 4, 2), kSpan = kChunk * kStride;
-  using Chunk = Panel[kChunk];
+  static constexpr int kLastChunk = kVectors - kChunk;
   static_assert((kOrder & (kOrder - 1)) == 0 && kDown <= 32 && (kSlice == 2 || kAcross == 1));
 
   // In LDS, two numbers for each column: as two lines, or side by side.
@@ -109,26 +109,24 @@ struct SkewTile
     });
   }
 
-  // Writes or reads the chunk that starts in column j, which is the same in all threads.
-  JRX_DEVICE void write_chunk(int j, const Chunk& chunk) {
-    for_chunks(kOrder, [&](int first) JRX_LAMBDA {
-      if (opaque_scalar(j) != first * kStride) return;
-      change_chunk(first, [&](int v, int r) JRX_LAMBDA {
-        vectors[v][r][0] = chunk[v - first][r][0], vectors[v][r][1] = chunk[v - first][r][1];
-      });
+  // A rolled loop loads into the last chunk, and stores from the first. These copy between that and
+  // the chunk that starts in column j, which is the same in all threads.
+  JRX_DEVICE void place_last_chunk(int j) {
+    for_chunks(kLastChunk * kStride, [&](int first) JRX_LAMBDA {
+      if (opaque_scalar(j) == first * kStride) copy_chunk(kLastChunk, first);
     });
   }
 
-  JRX_DEVICE void read_chunk(int j, Chunk& chunk) const {
+  JRX_DEVICE void fetch_first_chunk(int j) {
     for_chunks(kOrder, [&](int first) JRX_LAMBDA {
-      if (first > 0 && opaque_scalar(j) != first * kStride) return;
-      JRX_UNROLL
-      for (int at = 0; at < kChunk * kRows; ++at) {
-        E(&pair)[2] = chunk[at / kRows][at % kRows];
-        const E(&source)[2] = vectors[first + at / kRows][at % kRows];
-        pair[0] = source[0], pair[1] = source[1];
-        pin_pair(pair);
-      }
+      if (first > 0 && opaque_scalar(j) == first * kStride) copy_chunk(first, 0);
+    });
+  }
+
+  JRX_DEVICE void copy_chunk(int source, int target) {
+    change_chunk(target, [&](int v, int r) JRX_LAMBDA {
+      const E(&pair)[2] = vectors[v - target + source][r];
+      vectors[v][r][0] = pair[0], vectors[v][r][1] = pair[1];
     });
   }
 
@@ -139,21 +137,25 @@ struct SkewTile
   // first kSkipped pairs have none.
   template <int kSkipped = 0, class Body>
   JRX_DEVICE void change_column(unsigned j, Body body) {
-    int wanted = has_column(j) ? j / kStride : -1;
-    for_chunks(kOrder, [&](int first) JRX_LAMBDA {
-      if (kVectors > 4 && static_cast<unsigned>(wanted - first) >= kChunk) return;
-      JRX_UNROLL
-      for (int u = 0; u < kChunk; ++u) {
-        if (first + u < kSkipped) continue;
-        wanted = pinned_vector(wanted);
-        if (wanted != first + u) continue;
-        JRX_UNROLL
-        for (int r = 0; r < kRows; ++r) {
-          body(r, vectors[first + u][r]);
-          pin_pair(vectors[first + u][r]);
-        }
-      }
+    const int wanted = has_column(j) ? static_cast<int>(j / kStride) : -1;
+    for_chunks(kOrder, [&](auto first) JRX_LAMBDA {
+      constexpr int kFirst = decltype(first)::value;
+      if (kVectors > 4 && static_cast<unsigned>(wanted - kFirst) >= kChunk) return;
+      change_pair<(kFirst > kSkipped ? kFirst : kSkipped), kFirst + kChunk>(wanted, body);
     });
+  }
+
+  template <int v, int kEnd, class Body>
+  JRX_DEVICE void change_pair(int wanted, Body body) {
+    wanted = pinned_vector(wanted);
+    if (wanted == v) {
+      JRX_UNROLL
+      for (int r = 0; r < kRows; ++r) {
+        body(r, vectors[v][r]);
+        pin_pair(vectors[v][r]);
+      }
+    }
+    if constexpr (v + 1 < kEnd) change_pair<v + 1, kEnd>(wanted, body);
   }
 
   // Adds the sums of the other threads across. A barrier must come between two calls.

@@ -77,10 +77,7 @@ class SkewSteps {
       }
       exchange(front, multipliers, k + 1, source, dropped);
       share(multipliers, source, dropped);
-      if (keeps_factors && Tile::across() == 0) {
-        for_own_factors(factors, k,
-                        [&](int r, int e, E& entry) JRX_LAMBDA { entry = multipliers[r][e]; });
-      }
+      if (keeps_factors && Tile::across() == 0) keep(multipliers, factors, k);
       update(multipliers, n_ - dropped);
       if constexpr (kAcross > 1) {
         if ((k + 2) % Tile::kStride == 0) tile_.drop_first_vectors(n_ - dropped);
@@ -98,31 +95,40 @@ class SkewSteps {
     Panel next = {};
     JRX_NO_UNROLL
     for (int k = 0;; k += 2) {
-      Panel step;  // v and t
       __syncthreads();
       JRX_UNROLL
-      for (int at = 0; at < 2 * kRows; ++at) {
-        const int r = at / 2, e = at % 2;
-        step[r][e] = select(labels_[r] < k, next[r][e], E(0));
-        if (Tile::across() == 0) lds_.strip.both(labels_[r])[e] = step[r][e];
+      for (int r = 0; r < kRows; ++r) {
+        // What follows from a label is not worth a register from step to step.
+        labels_[r] = pinned_vector(labels_[r]);
+        if (Tile::across() > 0) continue;
+        E* const both = lds_.strip.both(labels_[r]);
+        both[0] = select(labels_[r] < k, next[r][0], E(0));
+        both[1] = select(labels_[r] < k, next[r][1], E(0));
       }
       __syncthreads();
-      // Those of the next step arrive during this one.
-      for_own_factors(factors, larger(n_ - 4 - k, 0),
-                      [&](int r, int e, E& entry) JRX_LAMBDA { next[r][e] = entry; });
-      if (border.rescales()) border.largest = group_reduce<kDown>(border.largest, Larger{});
-      border.begin(lds_.kept[(n_ - 2 - k) / 2]);
-
       Panel products = {};  // -X v and -X t
       multiply(products, opaque_scalar(k));
+      E v[kRows];
+      JRX_UNROLL
+      for (int r = 0; r < kRows; ++r) v[r] = *lds_.strip.both(labels_[r]);
       if constexpr (kAcross == 1) __syncthreads();
       Tile::complete(products, parts_);
+
+      // The factors of the next step arrive during the rest of this one.
+      JRX_UNROLL
+      for (int r = 0; r < kRows; ++r) {
+        const int row = smaller(this_thread() % kDown + r * kDown, n_ - 1);
+        const E* const own = &factors[larger(n_ - 4 - k, 0) * n_ + 2 * row];
+        next[r][0] = own[0], next[r][1] = own[1];
+      }
+      if (border.rescales()) border.largest = group_reduce<kDown>(border.largest, Larger{});
+      border.begin(lds_.kept[(n_ - 2 - k) / 2]);
       E sum = select(Tile::down() == 0, border.corner_start(), E(0));
       Panel columns;
       JRX_UNROLL
       for (int r = 0; r < kRows; ++r) {
         const bool is_old = labels_[r] < k;
-        sum = subtract_product(sum, step[r][0], products[r][1]);
+        sum = subtract_product(sum, v[r], products[r][1]);
         columns[r][0] = select(is_old, border.first(products[r][1]), E(0));
         columns[r][1] = select(is_old, border.second(products[r][0]), E(0));
       }
@@ -218,16 +224,13 @@ class SkewSteps {
     });
   }
 
-  // Calls body(r, e, entry) for v and t, in each row that the matrix has.
-  template <class Body>
-  JRX_DEVICE void for_own_factors(BlockMatrix<E> factors, int k, Body body) const {
+  JRX_DEVICE void keep(const Panel& multipliers, BlockMatrix<E> factors, int k) const {
     const int down = this_thread() % kDown;
     JRX_UNROLL
     for (int r = 0; r < kRows; ++r) {
-      const int row = down + r * kDown;
-      if (row >= n_) continue;
-      E* const own = &factors[k * n_ + 2 * row];
-      body(r, 0, own[0]), body(r, 1, own[1]);
+      if (down + r * kDown >= n_) continue;
+      E* const own = &factors[k * n_ + 2 * (down + r * kDown)];
+      own[0] = multipliers[r][0], own[1] = multipliers[r][1];
     }
   }
 

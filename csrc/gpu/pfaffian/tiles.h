@@ -126,16 +126,17 @@ class TeamMatrix {
     tile.clear();
     JRX_NO_UNROLL
     for (int start = 0; start < n_; start += Tile::kSpan) {
-      typename Tile::Chunk chunk;
+      typename Tile::Panel* const chunk = tile.vectors + Tile::kLastChunk;
       const int first = start + Tile::fresh_column(0);
       load_chunk(chunk, first, is_scaled);
+      tile.pin_pairs(Tile::kLastChunk);
       JRX_UNROLL
       for (int at = 0; at < kChunk * kRows; ++at) {
         const int v = at / kRows, r = at % kRows;
         const R size = magnitude(chunk[v][r][0]) + magnitude(chunk[v][r][1]);
         norms[r][0] = Tile::add(norms[r][0], E(select(first + v * Tile::kStride < n_, size, R(0))));
       }
-      tile.write_chunk(start, chunk);
+      tile.place_last_chunk(start);
     }
     Tile::complete(norms, lds().parts[slot()]);
     RangeCheck<R> check;
@@ -152,7 +153,7 @@ class TeamMatrix {
   }
 
   // This thread's columns from `first` on. Those past the matrix repeat its last.
-  JRX_DEVICE void load_chunk(typename Tile::Chunk& chunk, int first, bool is_scaled) const {
+  JRX_DEVICE void load_chunk(typename Tile::Panel* chunk, int first, bool is_scaled) const {
     const BlockMatrix<const E> a = source();
     const auto column = [&](int at) JRX_LAMBDA { return first + at / 2 * Tile::kStride + at % 2; };
     const auto inside = [&](int at)
@@ -227,8 +228,7 @@ class TeamMatrix {
     }
     JRX_NO_UNROLL
     for (int first = 0; first < n_; first += Tile::kSpan) {
-      typename Tile::Chunk chunk;
-      steps.tile().read_chunk(first, chunk);
+      steps.tile().fetch_first_chunk(first);
       JRX_UNROLL
       for (int v = 0; v < kChunk; ++v) {
         const int j = first + Tile::fresh_column(v);
@@ -241,7 +241,7 @@ class TeamMatrix {
           JRX_UNROLL
           for (int e = 0; e < 2; ++e) {
             result[starts[e] + Tile::row(r)] =
-                shifted(-chunk[v][r][e], exponents[r] - of_columns[e]);
+                shifted(-steps.tile().vectors[v][r][e], exponents[r] - of_columns[e]);
           }
         }
       }
