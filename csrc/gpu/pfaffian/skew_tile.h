@@ -11,6 +11,20 @@
 
 namespace jrx::gpu::pfaffian {
 
+// A team's matrix in global memory. The block's address is in scalar registers, so that an access
+// takes one vector register and no addition of 64 bits.
+template <class E>
+struct BlockMatrix {
+  E* block;
+  unsigned first;
+
+  JRX_DEVICE E& operator[](unsigned at) const {
+    using Byte = std::conditional_t<std::is_const_v<E>, const char, char>;
+    return *reinterpret_cast<E*>(reinterpret_cast<Byte*>(block) +
+                                 (first + at) * unsigned{sizeof(E)});
+  }
+};
+
 template <class E, int kOrder, int kThreadsDown, int kThreadsAcross = 1>
 struct SkewTile
     : Tile<E, kThreadsDown, kThreadsAcross, kOrder / kThreadsDown, kOrder / kThreadsAcross / 2, 2> {
@@ -24,6 +38,7 @@ struct SkewTile
   static constexpr int kSlice = std::max(kPerVector<E>, 2);
   // A chunk's pairs in a thread, and its columns in the team.
   static constexpr int kChunk = std::max(kVectors / 4, 2), kSpan = kChunk * kStride;
+  static constexpr int kLastChunk = kVectors - kChunk;
   static_assert((kOrder & (kOrder - 1)) == 0 && kDown <= 32 && (kSlice == 2 || kAcross == 1));
 
   // In LDS, two numbers for each column: as two lines, or side by side.
@@ -41,7 +56,18 @@ struct SkewTile
   };
 
   JRX_DEVICE static void read_slice(const E* in_lds, E* slice) {
-    reinterpret_cast<const Vector<E, kSlice>*>(in_lds)->read(slice);
+    JRX_UNROLL
+    for (int e = 0; e < kSlice; e += kPerVector<E>) {
+      bit_cast<Vector<E>>(*reinterpret_cast<const Bits128*>(in_lds + e)).read(slice + e);
+    }
+  }
+
+  // What a line of the strip has for this thread's columns in a chunk.
+  JRX_DEVICE static void read_line(const E* line, int first, E (&entries)[2 * kChunk]) {
+    JRX_UNROLL
+    for (int at = 0; at < 2 * kChunk; at += kSlice) {
+      read_slice(line + Base::column(first + at / 2), entries + at);
+    }
   }
 
   JRX_DEVICE static void pin_pair(E (&pair)[2]) {
@@ -58,65 +84,78 @@ struct SkewTile
   JRX_DEVICE void change_chunk(int first, Body body) {
     JRX_UNROLL
     for (int at = 0; at < kChunk * kRows; ++at) body(first + at / kRows, at % kRows);
-    pin_chunk(first);
+    pin_pairs(first);
   }
 
-  JRX_DEVICE void pin_chunk(int first) {
+  JRX_DEVICE void pin_pairs(int first, int count = kChunk) {
     JRX_UNROLL
-    for (int at = 0; at < kChunk * kRows; ++at) {
-      if (first + at / kRows >= 0) pin_pair(vectors[first + at / kRows][at % kRows]);
-    }
+    for (int at = 0; at < count * kRows; ++at) pin_pair(vectors[first + at / kRows][at % kRows]);
   }
 
-  // Calls body(first) for each chunk within so many columns.
+  // Calls body(first) for each chunk within so many columns. As in `for_vectors`, it is a constant.
   template <class Body>
   JRX_DEVICE static void for_chunks(int columns, Body body) {
-    JRX_UNROLL
-    for (int first = 0; first < kVectors; first += kChunk) {
-      if (first > 0 && first * kStride >= columns) break;
-      body(first);
-    }
+    Base::for_vectors([&](auto first) JRX_LAMBDA {
+      if constexpr (first % kChunk == 0) {
+        if (first * kStride < columns) body(first);
+      }
+    });
   }
 
   JRX_DEVICE void clear() {
     for_chunks(kOrder, [&](int first) JRX_LAMBDA {
-      change_chunk(first, [&](int v, int r) JRX_LAMBDA { vectors[v][r][0] = vectors[v][r][1] = E(0); });
+      change_chunk(first,
+                   [&](int v, int r) JRX_LAMBDA { vectors[v][r][0] = vectors[v][r][1] = E(0); });
     });
   }
 
-  // Moves the pairs a chunk away from the first, or towards it.
-  template <bool kAway>
-  JRX_DEVICE void move_chunks() {
-    JRX_UNROLL
-    for (int step = kChunk; step < kVectors; step += kChunk) {
-      change_chunk(kAway ? kVectors - step : step - kChunk, [&](int v, int r) JRX_LAMBDA {
-        const E(&source)[2] = vectors[kAway ? v - kChunk : v + kChunk][r];
-        vectors[v][r][0] = source[0], vectors[v][r][1] = source[1];
-      });
-    }
+  // A rolled loop loads into the last chunk, and stores from the first. These copy between that and
+  // the chunk that starts in column j, which is the same in all threads.
+  JRX_DEVICE void place_last_chunk(int j) {
+    for_chunks(kLastChunk * kStride, [&](int first) JRX_LAMBDA {
+      if (opaque_scalar(j) == first * kStride) copy_chunk(kLastChunk, first);
+    });
+  }
+
+  JRX_DEVICE void fetch_first_chunk(int j) {
+    for_chunks(kOrder, [&](int first) JRX_LAMBDA {
+      if (first > 0 && opaque_scalar(j) == first * kStride) copy_chunk(first, 0);
+    });
+  }
+
+  JRX_DEVICE void copy_chunk(int source, int target) {
+    change_chunk(target, [&](int v, int r) JRX_LAMBDA {
+      const E(&pair)[2] = vectors[v - target + source][r];
+      vectors[v][r][0] = pair[0], vectors[v][r][1] = pair[1];
+    });
   }
 
   JRX_DEVICE static bool has_column(unsigned j) { return j / 2 % kAcross == unsigned(across()); }
 
   // Calls body(r, pair) for the pairs with column j, in the threads that have them. A register has
-  // no index, so each pair has a guard, and a wave enters only those that its teams need.
-  template <class Body>
+  // no index, so each pair has a guard, and a wave enters only those that its teams need. The
+  // first kSkipped pairs have none.
+  template <int kSkipped = 0, class Body>
   JRX_DEVICE void change_column(unsigned j, Body body) {
-    const int wanted = has_column(j) ? j / kStride : -1;
-    Base::for_vectors([&](auto first) JRX_LAMBDA {
-      if constexpr (first % kChunk == 0) {
-        if (kVectors > 4 && static_cast<unsigned>(opaque_vector(wanted) - first) >= kChunk) return;
-        JRX_UNROLL
-        for (int v = first; v < first + kChunk; ++v) {
-          if (pinned_vector(wanted) != v) continue;
-          JRX_UNROLL
-          for (int r = 0; r < kRows; ++r) {
-            body(r, vectors[v][r]);
-            pin_pair(vectors[v][r]);
-          }
-        }
-      }
+    const int wanted = has_column(j) ? static_cast<int>(j / kStride) : -1;
+    for_chunks(kOrder, [&](auto first) JRX_LAMBDA {
+      constexpr int kFirst = decltype(first)::value;
+      if (kVectors > 4 && static_cast<unsigned>(wanted - kFirst) >= kChunk) return;
+      change_pair<(kFirst > kSkipped ? kFirst : kSkipped), kFirst + kChunk>(wanted, body);
     });
+  }
+
+  template <int v, int kEnd, class Body>
+  JRX_DEVICE void change_pair(int wanted, Body body) {
+    wanted = pinned_vector(wanted);
+    if (wanted == v) {
+      JRX_UNROLL
+      for (int r = 0; r < kRows; ++r) {
+        body(r, vectors[v][r]);
+        pin_pair(vectors[v][r]);
+      }
+    }
+    if constexpr (v + 1 < kEnd) change_pair<v + 1, kEnd>(wanted, body);
   }
 
   // Adds the sums of the other threads across. A barrier must come between two calls.
