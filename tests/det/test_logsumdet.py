@@ -127,11 +127,20 @@ def _cases(dtype, sizes):
         yield opposed
     for rank in (n, n - 1):
         rows = case(f"rank {rank}, uneven rows", (1, rank, m))
-        rows.exponents[1][:, 0], rows.exponents[1][:, -1] = -far // 2, far // 2
+        rows.exponents[1][:, 0], rows.exponents[1][:, -1] = -far, far
         yield rows
     line = case("a row of zeros")
     line.factors[1][1, 0] = 0
     yield line
+    for sign in (1, -1):
+        unseen = case(f"a row of zeros whose direction is far {sign}")
+        unseen.factors[1][1, 0] = 0
+        unseen.exponents[1][1, 0], unseen.exponents[2][1, 0] = sign * far, -sign * far
+        yield unseen
+    triangle = case("a triangle with a tiny row and a tiny column")
+    triangle.factors[1][1] = np.triu(triangle.factors[1][1])
+    triangle.factors[1][1, [0, -1], [0, -1]] = 2.0**-far
+    yield triangle
 
 
 def _split(*parts):
@@ -234,6 +243,19 @@ def test_a_term_of_zero_whose_factors_are_out_of_range(dtype, weight, first, sec
     assert (sign, log) == (1, 0)
     assert_within(gradients[1], np.diag([corner, 0, 0, 0]), 1e-4 * corner)
     assert_within(gradients[2], 0, 1e-37)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("dtype", ["float32"])
+def test_equal_columns_whose_pivots_dwindle_to_the_end_of_the_range(dtype):
+    random, n = np.random.default_rng(0), 24
+    a = np.empty((64, 2, n, n), dtype)
+    a[:, 0], a[:, 1] = np.eye(n), random.normal(size=(64, n, 1))
+    v = random.normal(size=a.shape).astype(dtype)
+    gradient = jax.grad(lambda a: jrx.logsumdet(a).logabsdet.sum())
+    first, second = jax.jit(lambda a: jax.jvp(gradient, (a,), (v,)))(a)
+    assert_within(np.stack([first[:, 1], second[:, 1]]), 0, 1e-30)
+    assert_within(second[:, 0], -v[:, 0].mT, 1e-5)
 
 
 @pytest.mark.no_kernel

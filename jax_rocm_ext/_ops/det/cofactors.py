@@ -42,51 +42,56 @@ def through_inverse(form: Form, call: Call, a: Array) -> list[Array]:
 
 def at_any_rank(factor: Factor | None, a: Array) -> Array:
     """The cofactors, which JAX can differentiate; without `factor`, only their value."""
-    balanced, exponent, scales = of_balanced(factor, a)
-    return floats.scale(balanced, exponent[..., None, None] - scales)
+    fixed = lax.stop_gradient(a)
+    scales, exponent = scaling(fixed)
+    balanced = floats.shift(fixed, -scales)
+    if factor is not None:
+        balanced += floats.scale(a - fixed, -scales)
+    result, rest = of_balanced(factor, balanced)
+    return floats.scale(result, (exponent + rest)[..., None, None] - scales)
 
 
-def of_balanced(factor: Factor | None, a: Array) -> tuple[Array, Array, Array]:
-    """`(x, exponent, scales)`, where the cofactors are `x * 2**(exponent - scales)`.
+def scaling(a: Array) -> tuple[Array, Array]:
+    """The exponent to take out of each entry for `of_balanced`, and so out of the determinant."""
+    # Small lines stay small and so come last. Mixed into others, they would turn derivatives that
+    # are zero by structure into rounding errors divided by their size.
+    return balance.exponents(a, keep=jnp.finfo(a.dtype).maxexp // 4)
+
+
+def of_balanced(factor: Factor | None, a: Array) -> tuple[Array, Array]:
+    """As `at_any_rank`, but gives a matrix and the exponent of a constant that multiplies it.
 
     Complete pivoting gives constant matrices with `left @ a @ right = diag(1, ..., 1, d1, d2, d3)`.
     They are well conditioned up to scale, and in that frame the cofactors need only the inverse of
     the leading block, which is the identity, and polynomials in the Schur complement of the rest.
     """
     n = a.shape[-1]
+    if isinstance(n, int) and n <= _TAIL:
+        return polynomials.cofactors(a), jnp.zeros_like(a[..., 0, 0], np.int32)
     if not isinstance(n, int):  # so that the matrix is sure to have a tail
         padded = jnp.pad(a, [(0, 0)] * (a.ndim - 2) + [(0, _TAIL)] * 2)
         padded = jnp.where(index(padded, -1) >= n, _identity_like(padded), padded)
-        x, exponent, scales = _in_diagonal_frame(factor, padded)
-        return x[..., :n, :n], exponent, scales[..., :n, :n]
-    if n > _TAIL:
-        return _in_diagonal_frame(factor, a)
-    fixed = lax.stop_gradient(a)
-    scales, exponent = balance.exponents(fixed)
-    balanced = floats.shift(fixed, -scales)
-    if factor is not None:
-        balanced += floats.scale(a - fixed, -scales)
-    return polynomials.cofactors(balanced), exponent, scales
+        result, exponent = _in_diagonal_frame(factor, padded)
+        return result[..., :n, :n], exponent
+    return _in_diagonal_frame(factor, a)
 
 
-def _in_diagonal_frame(factor: Factor | None, a: Array) -> tuple[Array, Array, Array]:
+def _in_diagonal_frame(factor: Factor | None, a: Array) -> tuple[Array, Array]:
     head = a.shape[-1] - _TAIL
     fixed = lax.stop_gradient(a)
-    # Small lines stay small and so come last. Mixed into others, they would turn derivatives that
-    # are zero by structure into rounding errors divided by their size.
-    scales, exponent = balance.exponents(fixed, keep=jnp.finfo(a.dtype).maxexp // 4)
-    left, pivots, right, sign = _diagonalise(floats.shift(fixed, -scales))
-    mantissa, rest = floats.product(pivots[..., :head])
+    left, pivots, right, sign = _diagonalise(fixed)
+    mantissa, exponent = floats.product(pivots[..., :head])
 
-    # Below rank n - 3 the mantissa is zero, as are the first three derivatives.
+    # Below rank n - 3 the mantissa is zero, as are the first three derivatives. Or it holds
+    # rounding errors of rounding errors, by which a direction would overflow if it were divided.
     leading = index(a, -1)[..., 0, :] < head
-    left /= jnp.where(leading & (pivots != 0), pivots, 1)[..., :, None]
+    least = 0 if factor is None else 2.0 ** (-3 * jnp.finfo(a.dtype).maxexp // 8)
+    left /= jnp.where(leading & (abs(pivots) > least), pivots, 1)[..., :, None]
     frame = jnp.where(leading, 1, pivots)[..., None] * _identity_like(left)
     if factor is not None:
-        frame += matmul(matmul(left, floats.scale(a - fixed, -scales)), right)
-    inner = _by_schur_complement(None if head == 0 else factor, frame)
-    result = matmul(matmul(left.mT, inner), right.mT) * (sign * mantissa)[..., None, None]
-    return result, exponent + rest, scales
+        frame += matmul(matmul(left, a - fixed), right)
+    inner = _by_schur_complement(factor, frame)
+    return matmul(matmul(left.mT, inner), right.mT) * (sign * mantissa)[..., None, None], exponent
 
 
 def _by_schur_complement(factor: Factor | None, a: Array) -> Array:

@@ -5,9 +5,10 @@ range, take complete pivoting. Either way the size of the determinant is kept ap
 """
 
 import dataclasses
+import functools
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -22,126 +23,171 @@ from jax_rocm_ext._ops.det.sums import scaled
 from jax_rocm_ext._ops.det.sums.scaled import Scaled
 
 Choice = tuple[int, ...]  # the numbers of some directions, in order
+# Matrices, or numbers as 1 x 1 matrices, each with the logarithm of a number that multiplies it.
+_Parts = dict[Choice, tuple[Array, Array]]
 
 
 @dataclasses.dataclass(frozen=True)
 class Expansion:
-    value: Scaled
-    directions: Mapping[int, Array]
-    # The cofactors' derivatives, each a matrix times a number. Those that are zero are left out.
-    cofactors: Mapping[Choice, tuple[Array, Scaled]]
+    """Derivatives that are zero for any matrix are left out."""
 
-    def along(self, choice: Choice) -> Scaled:
-        """A derivative of the determinant."""
-        if not choice:
-            return self.value
-        matrix, scale = self.cofactors[choice[:-1]]
-        return scaled.of(inner(matrix, self.directions[choice[-1]])) * scale
+    values: Mapping[Choice, Scaled]  # of the determinant
+    cofactors: Mapping[Choice, Array]
+    scales: Mapping[Choice, Scaled]  # the numbers that multiply those
 
 
 def of_weights(weights: Array, directions: Mapping[int, Array]) -> Expansion:
-    value = scaled.of(weights[..., 0, 0])
-    return Expansion(value, directions, _unscaled(jnp.ones_like(weights)))
+    return _of_entries(scaled.of(weights[..., 0, 0]), jnp.ones_like(weights), directions)
 
 
-def _unscaled(x: Array) -> dict[Choice, tuple[Array, Scaled]]:
-    one = jnp.ones_like(x[..., 0, 0])
-    return {(): (x, Scaled(one, jnp.zeros_like(one.real)))}
+def _of_entries(value: Scaled, cofactors: Array, directions: Mapping[int, Array]) -> Expansion:
+    """For cofactors that need no scale. Only 1 x 1 matrices may have directions."""
+    one = jnp.ones_like(value.mantissa)
+    values: dict[Choice, Scaled] = {(i,): scaled.of(v[..., 0, 0]) for i, v in directions.items()}
+    unit = Scaled(one, jnp.zeros_like(one.real))
+    return Expansion({(): value, **values}, {(): cofactors}, {(): unit})
 
 
 def of_block(
     factor: Factor,
     a: Array,
     directions: Mapping[int, Array],
-    order: int,
     *,
     is_real: bool,
+    has_cofactors: bool,
     may_gather: bool,
 ) -> Expansion:
-    """With the cofactors' derivatives up to `order`, and no cofactors if that is negative."""
     n, given = a.shape[-1], a.real if is_real else a
-    # These cofactors are one, or entries that nothing multiplies.
-    is_trivial = n == 1 or (n == 2 and not directions)
-    if order < 0 or is_trivial:
+    if n == 1 or (not directions and (n == 2 or not has_cofactors)):
         sign, log = factor(given, ("sign", "logabsdet"))
-        known = _unscaled(polynomials.cofactors(a)) if order >= 0 else {}
-        return Expansion(Scaled(sign.astype(a.dtype), log), directions, known)
-    if isinstance(n, int):
-        order = min(order, n - 1)
-    choices = [c for size in range(order + 1) for c in itertools.combinations(directions, size)]
-    used = directions if order else {}
+        value = Scaled(sign.astype(a.dtype), log)
+        if has_cofactors or directions:
+            return _of_entries(value, polynomials.cofactors(a), directions)
+        return Expansion({(): value}, {}, {})
 
-    def pivoted(a: Array, *along: Array) -> list[tuple[Array, Array]]:
-        by_number = dict(zip(used, along, strict=True))
-        return _by_pivoting(factor if order else None, a, by_number, choices)
+    degree = n if isinstance(n, int) else math.inf
+    choices = [c for k in range(len(directions) + 1) for c in itertools.combinations(directions, k)]
+    of_values = [c for c in choices if 0 < len(c) <= degree]
+    of_cofactors = [c for c in choices if has_cofactors and len(c) < degree]
+    order = max(map(len, [*of_cofactors, *(c[:-1] for c in of_values)]))
 
     sign, log, inverse_t = factor(given, ("sign", "logabsdet", "inverse_t"))
-    hard = _is_hard(inverse_t, order) & ~jnp.isnan(log)
+    hard = _is_hard(inverse_t, order, len(directions)) & ~jnp.isnan(log)
     sign, inverse_t = sign.astype(a.dtype), inverse_t.astype(a.dtype)
-    quick = []
-    for choice in choices:
+
+    @functools.cache
+    def from_inverse(choice: Choice) -> Array:
         along = [directions[i] for i in choice]
-        x = cofactor_derivatives.from_inverse(DETERMINANT, jnp.ones_like(sign), inverse_t, along)
-        quick.append((x, jnp.broadcast_to(log[..., None, None], (*x.shape[:-2], 1, 1))))
-    results = repairs.where(hard, pivoted, (a, *used.values()), quick, may_gather)
-    unit = jnp.where(hard, 1, sign)
-    derivatives = [(x, Scaled(unit, size[..., 0, 0])) for x, size in results]
-    return Expansion(Scaled(sign, log), directions, dict(zip(choices, derivatives, strict=True)))
+        return cofactor_derivatives.from_inverse(DETERMINANT, jnp.ones_like(sign), inverse_t, along)
+
+    def with_log(x: Array) -> tuple[Array, Array]:
+        return x, jnp.broadcast_to(log[..., None, None], (*x.shape[:-2], 1, 1))
+
+    quick = (
+        {c: with_log(_inner(from_inverse(c[:-1]), directions[c[-1]])) for c in of_values},
+        {c: with_log(from_inverse(c)) for c in of_cofactors},
+    )
+
+    def pivoted(a: Array, *along: Array) -> tuple[_Parts, _Parts]:
+        numbered = dict(zip(directions, along, strict=True))
+        return _by_pivoting(factor if order else None, a, numbered, of_values, of_cofactors)
+
+    values, matrices = repairs.where(hard, pivoted, (a, *directions.values()), quick, may_gather)
+
+    def scale(size: Array) -> Scaled:
+        return Scaled(jnp.where(hard, 1, sign), size[..., 0, 0])
+
+    derivatives = {c: scaled.of(x[..., 0, 0]) * scale(size) for c, (x, size) in values.items()}
+    return Expansion(
+        {(): Scaled(sign, log), **derivatives},
+        {c: x for c, (x, _) in matrices.items()},
+        {c: scale(size) for c, (_, size) in matrices.items()},
+    )
 
 
-def _is_hard(inverse: Array, order: int) -> Array:
-    if order == 0:
-        return ~jnp.isfinite(inverse).all((-2, -1))
+def _inner(a: Array, b: Array) -> Array:
+    return inner(a, b)[..., None, None]
+
+
+def _is_hard(inverse: Array, order: int, directions: int) -> Array:
+    """For the derivatives of the cofactors up to `order`."""
+    hard = ~jnp.isfinite(inverse).all((-2, -1))
+    if not directions:
+        return hard
     largest = floats.magnitude(inverse).max((-2, -1))
     # A derivative is a sum of products of `order + 1` entries.
     bound = float(jnp.finfo(inverse.dtype).max) ** (0.5 / (order + 1))
-    is_in_range = (largest < bound) & (largest > 1 / bound) & jnp.isfinite(inverse).all((-2, -1))
-    return ~is_in_range | cofactor_derivatives.cancels(inverse, largest, order)
+    hard |= (largest > bound) | (largest < 1 / bound)
+    return hard | cofactor_derivatives.cancels(inverse, largest, order) if order else hard
 
 
 def _by_pivoting(
-    factor: Factor | None, a: Array, directions: Mapping[int, Array], choices: list[Choice]
-) -> list[tuple[Array, Array]]:
-    """For each choice, a matrix and the logarithm of the number that multiplies it."""
+    factor: Factor | None,
+    a: Array,
+    directions: Mapping[int, Array],
+    of_values: Sequence[Choice],
+    of_cofactors: Sequence[Choice],
+) -> tuple[_Parts, _Parts]:
+    """All the work is on balanced matrices, with their scales as whole exponents."""
+    info = jnp.finfo(a.dtype)
+    scales, exponent = cofactors.scaling(a)
+    steps, taken = {}, {}
+    for i, v in directions.items():
+        top = _top(floats.exponent(v) - scales)
+        taken[i] = top - jnp.clip(top, 0, info.maxexp // (2 * len(directions)))
+        steps[i] = floats.shift(v, -scales - taken[i])
+    balanced, rest = _derivatives(factor, floats.shift(a, -scales), steps if factor else {})
 
-    def expand(a: Array, *along: Array) -> tuple[dict[Choice, Array], tuple[Array, Array]]:
+    def log_of(choice: Choice, own: Array | int) -> Array:
+        total = (exponent + rest)[..., None, None] + sum(taken[i] for i in choice) + own
+        return total.astype(info.dtype) * math.log(2)
+
+    def value(choice: Choice) -> tuple[Array, Array]:
+        return _inner(balanced[choice[:-1]], steps[choice[-1]]), log_of(choice, 0)
+
+    def matrix(choice: Choice) -> tuple[Array, Array]:
+        """Its largest entry is near one, unless its smallest need more room than that leaves."""
+        sizes = floats.exponent(balanced[choice]) - scales
+        top = _top(sizes)
+        spread = _top(jnp.where(sizes < floats.EXPONENT_FLOOR, 0, top - sizes))
+        own = top - jnp.clip(spread - info.maxexp // 2, 0, 7 * info.maxexp // 8)
+        log = jnp.where(top < floats.EXPONENT_FLOOR, -jnp.inf, log_of(choice, own))
+        return floats.shift(balanced[choice], -scales - own), log
+
+    return {c: value(c) for c in of_values}, {c: matrix(c) for c in of_cofactors}
+
+
+def _top(exponents: Array) -> Array:
+    return exponents.max((-2, -1), keepdims=True)
+
+
+def _derivatives(
+    factor: Factor | None, a: Array, directions: Mapping[int, Array]
+) -> tuple[dict[Choice, Array], Array]:
+    """Those of `cofactors.of_balanced` along each choice, and the exponent that they share."""
+
+    def expand(a: Array, *along: Array) -> tuple[dict[Choice, Array], Array]:
         if not along:
-            x, exponent, scales = cofactors.of_balanced(factor, a)
-            return {(): x}, (exponent, scales)
+            x, exponent = cofactors.of_balanced(factor, a)
+            return {(): x}, exponent
         number = list(directions)[len(along) - 1]
-        lower, higher, sizes = jax.jvp(
+        lower, higher, exponent = jax.jvp(
             lambda a: expand(a, *along[:-1]), (a,), along[-1:], has_aux=True
         )
-        return lower | {(*choice, number): x for choice, x in higher.items()}, sizes
-
-    def of_matrix(a: Array, *along: Array) -> tuple[Array, ...]:
-        balanced, (exponent, scales) = expand(a, *along)
-        return tuple(x for c in choices for x in _in_range(balanced[c], exponent, scales))
+        return lower | {(*choice, number): x for choice, x in higher.items()}, exponent
 
     # Axis by axis, so that the many directions of one matrix share its pivoting.
-    taken, given = ["(n,n)"] * (1 + len(directions)), ["(n,n),(one,one)"] * len(choices)
-    signature = f"{','.join(taken)}->{','.join(given)}"
-    flat = jnp.vectorize(of_matrix, signature=signature)(a, *directions.values())
+    def mapped(*operands: Array) -> tuple[dict[Choice, Array], Array]:
+        if operands[0].ndim == 2:
+            return expand(*operands)
+        axes = [None if x.shape[0] == 1 else 0 for x in operands]
+        kept = [x[0] if axis is None else x for x, axis in zip(operands, axes, strict=True)]
+        return jax.vmap(mapped, axes, axis_size=None if 0 in axes else 1)(*kept)
 
-    def unrepeated(x: Array, choice: Choice) -> Array:
-        shape = jnp.broadcast_shapes(a.shape, *(directions[i].shape for i in choice))
-        return lax.slice(x, (0,) * x.ndim, (*shape[:-2], *x.shape[-2:]))
+    def unrepeated(x: Array, *like: Array) -> Array:
+        batch = jnp.broadcast_shapes(*(y.shape[:-2] for y in like))
+        return lax.slice(x, (0,) * x.ndim, batch + x.shape[len(batch) :])
 
-    return [
-        (unrepeated(x, choice), unrepeated(log, choice))
-        for choice, x, log in zip(choices, flat[::2], flat[1::2], strict=True)
-    ]
-
-
-def _in_range(x: Array, exponent: Array, scales: Array) -> tuple[Array, Array]:
-    """`x * 2**(exponent - scales)` as a matrix and a logarithm.
-
-    The matrix is about as large as the inverse of a regular matrix with these scales. So its inner
-    product with a direction is in range, whether that is as large as the matrix or near one.
-    """
-    info, sizes = jnp.finfo(x.dtype), floats.exponent(x)
-    top = jnp.max(sizes - scales, (-2, -1), keepdims=True)
-    natural = top - jnp.max(sizes, (-2, -1), keepdims=True)
-    taken = top - jnp.clip(natural, -info.maxexp // 4, 3 * info.maxexp // 4)
-    log = (exponent[..., None, None] + taken).astype(info.dtype) * math.log(2)
-    return floats.shift(x, -scales - taken), jnp.where(top < floats.EXPONENT_FLOOR, -jnp.inf, log)
+    results, exponent = mapped(a, *directions.values())
+    own = {c: unrepeated(x, a, *(directions[i] for i in c)) for c, x in results.items()}
+    return own, unrepeated(exponent, a)

@@ -15,7 +15,7 @@ from jax_rocm_ext._ops.det.sums.scaled import Scaled
 
 
 def total(factors: Sequence[Expansion]) -> Scaled:
-    return _product(x.value for x in factors).sum()
+    return _product(x.values[()] for x in factors).sum()
 
 
 def gradient(
@@ -28,16 +28,15 @@ def gradient(
     coefficients: dict[Choice, list[Scaled]] = collections.defaultdict(list)
     for takers in itertools.product(*along):
         choices = [tuple(i for i, t in enumerate(takers) if t == f) for f in range(len(factors))]
-        needs = [choice if f == own else choice[:-1] for f, choice in enumerate(choices)]
-        if all(not need or need in x.cofactors for need, x in zip(needs, factors, strict=True)):
-            # In the order of `total`, so that a regular term is rounded here as it is there.
-            numbers = (
-                x.cofactors[choice][1] if f == own else x.along(choice)
-                for f, (x, choice) in enumerate(zip(factors, choices, strict=True))
-            )
-            coefficients[choices[own]].append(_product(numbers))
+        # In the order of `total`, so that a regular term is rounded here as it is there.
+        numbers = [
+            (x.scales if f == own else x.values).get(choice)
+            for f, (x, choice) in enumerate(zip(factors, choices, strict=True))
+        ]
+        if all(numbers):
+            coefficients[choices[own]].append(_product(filter(None, numbers)))
     parts = [
-        (scaled.total(each) / whole).times(factors[own].cofactors[choice][0])
+        (scaled.total(each) / whole).times(factors[own].cofactors[choice])
         for choice, each in coefficients.items()
     ]
     return functools.reduce(jnp.add, parts) if parts else None

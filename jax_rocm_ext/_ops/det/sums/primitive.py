@@ -84,10 +84,8 @@ def _choose(
             own = {i: direction[f] for i, direction in enumerate(directions) if f in direction}
             if f == 0:
                 return expansions.of_weights(matrices[f], own)
-            order = len(own) if str(f) in outputs else len(own) - 1
-            return expansions.of_block(
-                compute, matrices[f], own, order, is_real=real[f], may_gather=may_gather
-            )
+            options = {"is_real": real[f], "has_cofactors": str(f) in outputs}
+            return expansions.of_block(compute, matrices[f], own, may_gather=may_gather, **options)
 
         factors = list(map(expand, range(len(matrices))))
         whole = leibniz.total(factors)
