@@ -218,3 +218,19 @@ if sys.version_info[:2] == (3, 11) or importlib.util.find_spec("folx"):
         if phase != 1:
             expected = right_sign * (1j * second.imag - np.sum(first.imag**2))
             assert_within(sign.laplacian, expected, TOLERANCE)
+
+    @pytest.mark.full
+    @pytest.mark.no_kernel
+    def test_folx_within_a_gradient_and_around_one(caplog):
+        folx = importlib.import_module("folx")
+        a, v = terms(), np.random.default_rng(0).normal(size=(3, 3, 3))
+        outside = jax.grad(lambda t: folx.forward_laplacian(log_of_line)(t).laplacian)
+        within = folx.forward_laplacian(lambda t: (jax.grad(log_of)(a + t * v) * v).sum())
+
+        def log_of_line(t):
+            return log_of(a + t * v)
+
+        third = 6 * taylor_coefficients(a, v, 3)[2]
+        assert_within(jax.jit(outside)(np.zeros(1)), third, TOLERANCE)
+        assert_within(within(np.zeros(1)).laplacian, third, TOLERANCE)
+        assert not caplog.records

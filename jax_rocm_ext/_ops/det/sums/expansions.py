@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jax_rocm_ext._core import cofactor_derivatives, floats, repairs
-from jax_rocm_ext._core.products import inner
+from jax_rocm_ext._core.products import inner, matmul
 from jax_rocm_ext._ops.det import cofactors, polynomials
 from jax_rocm_ext._ops.det.cofactors import Factor
 from jax_rocm_ext._ops.det.derivatives import DETERMINANT
@@ -60,10 +60,10 @@ def of_block(
     n, given = a.shape[-1], a.real if is_real else a
     if n == 1 or (not directions and (n == 2 or not has_cofactors)):
         sign, log = factor(given, ("sign", "logabsdet"))
-        value = Scaled(sign.astype(a.dtype), log)
+        det = Scaled(sign.astype(a.dtype), log)
         if has_cofactors or directions:
-            return _of_entries(value, polynomials.cofactors(a), directions)
-        return Expansion({(): value}, {}, {})
+            return _of_entries(det, polynomials.cofactors(a), directions)
+        return Expansion({(): det}, {}, {})
 
     degree = n if isinstance(n, int) else math.inf
     choices = [c for k in range(len(directions) + 1) for c in itertools.combinations(directions, k)]
@@ -80,11 +80,18 @@ def of_block(
         along = [directions[i] for i in choice]
         return cofactor_derivatives.from_inverse(DETERMINANT, jnp.ones_like(sign), inverse_t, along)
 
+    def value(choice: Choice) -> Array:
+        if len(choice) != 2 or has_cofactors:
+            return _inner(from_inverse(choice[:-1]), directions[choice[-1]])
+        # One product, where the two directions are the same, and not two.
+        x, y = (matmul(directions[i], inverse_t.mT) for i in choice)
+        return value(choice[:1]) * value(choice[1:]) - _inner(x, y.mT)
+
     def with_log(x: Array) -> tuple[Array, Array]:
         return x, jnp.broadcast_to(log[..., None, None], (*x.shape[:-2], 1, 1))
 
     quick = (
-        {c: with_log(_inner(from_inverse(c[:-1]), directions[c[-1]])) for c in of_values},
+        {c: with_log(value(c)) for c in of_values},
         {c: with_log(from_inverse(c)) for c in of_cofactors},
     )
 

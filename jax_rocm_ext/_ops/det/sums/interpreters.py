@@ -12,11 +12,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jax_rocm_ext._core import import_hooks
 from jax_rocm_ext._core.compat import interpreters
-from jax_rocm_ext._ops.det.sums import textbook
+from jax_rocm_ext._ops.det.sums import forward_laplacian, textbook
 from jax_rocm_ext._ops.det.sums.primitive import Along, split, sum_p
 
 
@@ -36,7 +36,8 @@ def _stock(*operands: Array, outputs: tuple[str, ...], along: Along, **_: Any) -
         return jax.jvp(functools.partial(ratio, order - 1), moved, step)[1]
 
     if not results.keys() >= set(outputs):
-        pull_back = jax.vjp(functools.partial(ratio, len(directions)), *factors)[1]
+        highest: Callable[..., Any] = functools.partial(ratio, len(directions))
+        results["ratio"], pull_back = jax.vjp(highest, *factors)
         results |= {str(f): x for f, x in enumerate(pull_back(jnp.ones_like(sign)))}
     return [results[name] for name in outputs]
 
@@ -63,40 +64,6 @@ def _jet(primals: Sequence[Array], series: Sequence[Sequence[Array]], **params: 
     return values, [[x / math.factorial(k) for k, x in enumerate(each, 1)] for each in by_output]
 
 
-def _laplacian(api: Any, operands: Sequence[Any], params: dict[str, Any], **_: Any) -> list[Any]:
-    """One second derivative along each row of the operands' Jacobian, which share the factoring."""
-    moving = {i: x for i, x in enumerate(operands) if isinstance(x, api.FwdLaplArray)}
-    jacobians = [x.jacobian.dense_array for x in moving.values()]
-    count = max(map(len, jacobians))  # folx leaves out the last rows if they are zero
-    rows = [
-        jnp.broadcast_to(
-            lax.pad(j, jnp.zeros((), j.dtype), [(0, count - len(j), 0)] + [(0, 0, 0)] * x.ndim),
-            (count, *x.shape),
-        )
-        for j, x in zip(jacobians, moving.values(), strict=True)
-    ]
-
-    def function(*moved: Array) -> list[Array]:
-        given = dict(enumerate(operands)) | dict(zip(moving, moved, strict=True))
-        return sum_p.bind(*given.values(), **params)
-
-    def along(*row: Array) -> Any:
-        """On a parabola, which bends by this row's share of the operands' Laplacian."""
-        point = tuple(x.x for x in moving.values())
-        bend = tuple(jnp.broadcast_to(x.laplacian / count, x.shape) for x in moving.values())
-        first = functools.partial(jax.jvp, function)
-        (values, slopes), (_, curvatures) = jax.jvp(first, (point, row), (row, bend))
-        return values, slopes, curvatures
-
-    results = zip(params["outputs"], *jax.vmap(along, out_axes=(None, 0, 0))(*rows), strict=True)
-    return [
-        value
-        if name == "sign" and not jnp.iscomplexobj(value)
-        else api.FwdLaplArray(value, api.FwdJacobian.from_dense(slopes), curvatures.sum(0))
-        for name, value, slopes, curvatures in results
-    ]
-
-
 def _enter_in_jet(jet: Any) -> None:
     with contextlib.suppress(AttributeError):  # of which `interpreters.register` has warned
         jet.jet_rules[sum_p] = _jet
@@ -104,7 +71,7 @@ def _enter_in_jet(jet: Any) -> None:
 
 def _enter_in_folx(folx: Any) -> None:
     with contextlib.suppress(AttributeError):
-        folx.register_function(sum_p, functools.partial(_laplacian, folx.api))
+        folx.register_function(sum_p, functools.partial(forward_laplacian.rule, folx.api))
 
 
 interpreters.register(sum_p, _stock)

@@ -1,11 +1,15 @@
 """One primitive for the sum S and for its derivatives of every order.
 
 Its operands are the factors, and then the parts of any directions. The parameter `along` has, for
-each direction, the numbers of the factors for which it has a part. An output is `sign`,
-`logabsdet`, or the number of a factor. That stands for the gradient in this factor of the
-derivative of S along all the directions, divided by S. Such a ratio is in range if the derivatives
-of log S are, which cannot be said of a term's single factors. It is symmetric in its directions and
-the cotangent, so the primitive is its own transpose.
+each direction, the numbers of the factors for which it has a part. The outputs are:
+
+- without directions, `sign` and `logabsdet`;
+- with them, and alone, `ratio`: the derivative of S along all of them, divided by S;
+- the number of a factor: the gradient of that derivative in this factor, divided by S.
+
+Such quotients are in range if the derivatives of log S are, which cannot be said of a term's single
+factors. The gradients are symmetric in the directions and the cotangent, so the primitive is its
+own transpose.
 
 All operands have one type. `real` says which factors have no imaginary part, and so are factored
 as real matrices.
@@ -29,8 +33,8 @@ from jax_rocm_ext._core.routing import Implementation
 from jax_rocm_ext._ops.det.primitive import factor
 from jax_rocm_ext._ops.det.sums import expansions, leibniz
 from jax_rocm_ext._ops.det.sums.arguments import unstacked
+from jax_rocm_ext._ops.det.sums.leibniz import Along
 
-Along = tuple[tuple[int, ...], ...]
 Direction = Mapping[int, Any]  # its parts, by the number of the factor
 
 _SCALARS = {"sign": scalar, "logabsdet": real_scalar}
@@ -94,6 +98,9 @@ def _choose(
             if name in _SCALARS:
                 sign, log = whole.signed_log()
                 return (sign if name == "sign" else log)[..., 0]
+            if name == "ratio":
+                x = leibniz.ratio(factors, whole, along)
+                return zero if x is None else jnp.broadcast_to(x, zero.shape)
             x = leibniz.gradient(factors, whole, int(name), along)
             if x is None:
                 return zero
@@ -107,7 +114,7 @@ def _choose(
 def _of_no_terms(*operands: Array, outputs: Sequence[str]) -> list[Array]:
     batch = jnp.broadcast_shapes(*(x.shape[:-2] for x in operands))
     zero = jnp.zeros_like(operands[0], shape=batch)
-    scalars = {"sign": zero, "logabsdet": zero.real - jnp.inf}
+    scalars = {"sign": zero, "ratio": zero, "logabsdet": zero.real - jnp.inf}
     return [
         scalars[name]
         if name in scalars
@@ -128,6 +135,8 @@ def _jvp(
     along: Along,
     **params: Any,
 ) -> tuple[list[Array], list[Any]]:
+    if outputs == ("ratio",):
+        return _jvp_of_ratio(primals, tangents, along, **params)
     factors, directions = split(primals, along)
     of_factors, of_directions = split(tangents, along)
     step = _given(dict(enumerate(of_factors)))
@@ -165,6 +174,20 @@ def _jvp(
     return [values[name] for name in outputs], list(map(tangent, outputs))
 
 
+def _jvp_of_ratio(
+    primals: Sequence[Array], tangents: Sequence[Any], along: Along, **params: Any
+) -> tuple[list[Array], list[Any]]:
+    """As that of a gradient's inner product with the last direction, which can be transposed."""
+
+    def ratio(moved: Direction) -> list[Array]:
+        factors, (*others, last) = split([moved.get(i, x) for i, x in enumerate(primals)], along)
+        gradients = bind(factors, *others, outputs=last, **params)
+        return [functools.reduce(jnp.add, map(inner, gradients, last.values()))]
+
+    step = _given(dict(enumerate(tangents)))
+    return jax.jvp(ratio, ({i: primals[i] for i in step},), (step,))
+
+
 def _transpose(
     cotangents: Sequence[Any], *operands: Any, outputs: tuple[str, ...], along: Along, **params: Any
 ) -> list[Array | None]:
@@ -186,8 +209,7 @@ def _transpose(
     ]
 
 
-sum_p = matrix_primitive.define(
-    "jax_rocm_ext_logsumdet", _Signature(("weights", "a block"), _SCALARS), _choose, _of_no_terms
-)
+_SIGNATURE = _Signature(("weights", "a block"), {**_SCALARS, "ratio": scalar})
+sum_p = matrix_primitive.define("jax_rocm_ext_logsumdet", _SIGNATURE, _choose, _of_no_terms)
 ad.primitive_jvps[sum_p] = _jvp
 ad.primitive_transposes[sum_p] = _transpose
