@@ -20,7 +20,8 @@ from jax_rocm_ext._ops.det.sums import interpreters
 from .results import assert_within
 from .test_logsumdet import exact
 
-pytestmark = pytest.mark.unoptimised
+# The executor would run no kernel here that it does not in the other tests of `logsumdet`.
+pytestmark = [pytest.mark.unoptimised, pytest.mark.no_kernel]
 
 WEIGHTS = np.array([1.0, -2, 3])
 TOLERANCE = 1e-13
@@ -64,7 +65,6 @@ def test_vmap_of_gradient_factors_each_matrix_once():
     assert_within(found, gradient_of(a)[0], TOLERANCE)
 
 
-@pytest.mark.no_kernel
 def test_a_tiny_call_in_a_cpus_loop_is_no_custom_call():
     def descend(a):
         return jax.lax.fori_loop(0, 9, lambda _, a: a - jax.grad(log_of)(a), a)
@@ -73,7 +73,6 @@ def test_a_tiny_call_in_a_cpus_loop_is_no_custom_call():
     assert routes.TARGET not in jax.jit(descend).lower(a).as_text()
 
 
-@pytest.mark.no_kernel
 def test_the_value_alone_has_no_repairs():
     program = jrx.logsumdet.lower(terms(n=4)).as_text()
     assert routes.TARGET in program
@@ -81,7 +80,6 @@ def test_the_value_alone_has_no_repairs():
     assert "stablehlo.while" not in program
 
 
-@pytest.mark.no_kernel
 @pytest.mark.parametrize(
     "inner", [jax.jacrev, pytest.param(jax.jacfwd, marks=pytest.mark.full)], ids=["rev", "fwd"]
 )
@@ -105,7 +103,6 @@ def test_whole_hessians_of_a_batch_with_complex_weights():
         assert_within(np.tensordot(hessian, step, 3), expected.real, TOLERANCE)
 
 
-@pytest.mark.no_kernel
 @pytest.mark.parametrize(("n", "order"), [(2, 2), pytest.param(4, 3, marks=pytest.mark.full)])
 def test_jet(n, order):
     a, v = terms(n=n), np.random.default_rng(0).normal(size=(3, n, n))
@@ -114,14 +111,12 @@ def test_jet(n, order):
     assert_within(np.array(found), taylor_coefficients(a, v, order), TOLERANCE)
 
 
-@pytest.mark.no_kernel
 def test_checkify_reports_a_nan_and_no_singular_term():
     checked = jax.jit(checkify.checkify(jax.grad(log_of), checkify.float_checks))
     assert checked(terms())[0].get() is None
     assert "nan" in checked(np.nan * terms())[0].get()
 
 
-@pytest.mark.no_kernel
 @pytest.mark.parametrize(
     "shape", ["b, k, 3, 3", pytest.param("b, k, n, n", marks=pytest.mark.full)]
 )
@@ -140,7 +135,6 @@ def _mesh(axis_type):
     return Mesh(np.array(jax.devices()[:2]), ("x",), axis_types=(axis_type,))
 
 
-@pytest.mark.no_kernel
 @pytest.mark.parametrize("mode", ["auto", "explicit", "shard_map"])
 def test_a_sharded_batch_stays_sharded(mode):
     mesh = _mesh(AxisType.Explicit if mode == "explicit" else AxisType.Auto)
@@ -158,14 +152,12 @@ def test_a_sharded_batch_stays_sharded(mode):
         assert_within(np.asarray(found), expected, TOLERANCE)
 
 
-@pytest.mark.no_kernel
 def test_terms_sharded_over_an_explicit_axis_are_refused():
     a = jax.device_put(np.ones((2, 3, 3)), NamedSharding(_mesh(AxisType.Explicit), P("x")))
     with pytest.raises(ValueError, match=r"before K of `blocks\[0\]`"):
         jrx.logsumdet(a)
 
 
-@pytest.mark.no_kernel
 def test_the_stock_form_agrees_at_regular_terms():
     factors = [WEIGHTS[:, None, None], terms(n=2) + np.eye(2)]
     directions = [np.zeros((3, 1, 1)), terms(n=2).mT]
@@ -176,7 +168,6 @@ def test_the_stock_form_agrees_at_regular_terms():
     assert_within(jax.jit(form)(*stacks)[0], expected.reshape(6, 2), TOLERANCE)
 
 
-@pytest.mark.no_kernel
 def test_explain_names_it():
     assert "logsumdet" in str(jrx.explain(log_of, terms(n=4)))
 
@@ -220,7 +211,6 @@ if sys.version_info[:2] == (3, 11) or importlib.util.find_spec("folx"):
             assert_within(sign.laplacian, expected, TOLERANCE)
 
     @pytest.mark.full
-    @pytest.mark.no_kernel
     def test_folx_within_a_gradient_and_around_one(caplog):
         folx = importlib.import_module("folx")
         a, v = terms(), np.random.default_rng(0).normal(size=(3, 3, 3))
