@@ -13,34 +13,46 @@ from jax_rocm_ext._ops.det.sums import scaled
 from jax_rocm_ext._ops.det.sums.expansions import Choice, Expansion
 from jax_rocm_ext._ops.det.sums.scaled import Scaled
 
+Along = tuple[tuple[int, ...], ...]  # for each direction, the factors that it moves
+
 
 def total(factors: Sequence[Expansion]) -> Scaled:
-    return _product(x.value for x in factors).sum()
+    return _product(x.values[()] for x in factors).sum()
 
 
-def gradient(
-    factors: Sequence[Expansion], whole: Scaled, own: int, along: Sequence[Sequence[int]]
-) -> Array | None:
-    """The gradient in factor `own` of the sum's derivative along all directions, over `whole`.
+def ratio(factors: Sequence[Expansion], whole: Scaled, along: Along) -> Array | None:
+    """The sum's derivative along all directions, over `whole`. None stands for zero."""
+    terms = _coefficients(factors, None, along).get(())
+    if terms is None:
+        return None
+    one = jnp.ones_like(whole.mantissa[..., None, None])
+    return (terms.sum() / whole).times(one)[..., 0, 0, 0]
 
-    `along` has the factors that each direction moves. None stands for zero.
-    """
-    coefficients: dict[Choice, list[Scaled]] = collections.defaultdict(list)
-    for takers in itertools.product(*along):
-        choices = [tuple(i for i, t in enumerate(takers) if t == f) for f in range(len(factors))]
-        needs = [choice if f == own else choice[:-1] for f, choice in enumerate(choices)]
-        if all(not need or need in x.cofactors for need, x in zip(needs, factors, strict=True)):
-            # In the order of `total`, so that a regular term is rounded here as it is there.
-            numbers = (
-                x.cofactors[choice][1] if f == own else x.along(choice)
-                for f, (x, choice) in enumerate(zip(factors, choices, strict=True))
-            )
-            coefficients[choices[own]].append(_product(numbers))
+
+def gradient(factors: Sequence[Expansion], whole: Scaled, own: int, along: Along) -> Array | None:
+    """The gradient of that derivative in factor `own`, over `whole`."""
     parts = [
-        (scaled.total(each) / whole).times(factors[own].cofactors[choice][0])
-        for choice, each in coefficients.items()
+        (coefficient / whole).times(factors[own].cofactors[choice])
+        for choice, coefficient in _coefficients(factors, own, along).items()
     ]
     return functools.reduce(jnp.add, parts) if parts else None
+
+
+def _coefficients(
+    factors: Sequence[Expansion], own: int | None, along: Along
+) -> dict[Choice, Scaled]:
+    """What multiplies each derivative of the cofactors of `own`, in each term."""
+    products: dict[Choice, list[Scaled]] = collections.defaultdict(list)
+    for takers in itertools.product(*along):
+        choices = [tuple(i for i, t in enumerate(takers) if t == f) for f in range(len(factors))]
+        # In the order of `total`, so that a regular term is rounded here as it is there.
+        numbers = [
+            (x.scales if f == own else x.values).get(choice)
+            for f, (x, choice) in enumerate(zip(factors, choices, strict=True))
+        ]
+        if all(numbers):
+            products[() if own is None else choices[own]].append(_product(filter(None, numbers)))
+    return {choice: scaled.total(each) for choice, each in products.items()}
 
 
 def _product(numbers: Iterable[Scaled]) -> Scaled:
