@@ -1,5 +1,4 @@
-"""Rules for `jet` and folx from a primitive's own derivatives, for one that has no stock form. The
-primitive has multiple results."""
+"""Rules for `jet` and folx from the derivatives of a primitive on matrices."""
 
 import functools
 import math
@@ -8,64 +7,69 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jax_rocm_ext._core.compat import Primitive
 
 
 def add_to_jet(primitive: Primitive, jet: Any) -> None:
-    def rule(primals: Sequence[Array], series: Sequence[Sequence[Array]], **params: Any) -> Any:
-        def along_curve(t: Array) -> list[list[Array]]:
-            def at(primal: Array, terms: Sequence[Array]) -> Array:
-                step = t.astype(primal.dtype)
-                return functools.reduce(lambda total, x: total * step + x, [*terms[::-1], primal])
-
-            return [primitive.bind(*map(at, primals, series), **params)]
-
-        def with_one_more(function: Callable[[Array], Any], t: Array) -> list[list[Array]]:
-            lower, higher = jax.jvp(function, (t,), (jnp.ones_like(t),))
-            return [*lower, higher[-1]]
-
-        function: Callable[[Array], Any] = along_curve
-        for _ in series[0]:
-            function = functools.partial(with_one_more, function)
-        values, *derivatives = function(jnp.zeros((), np.float32))
-        terms = [[x / math.factorial(k) for x in each] for k, each in enumerate(derivatives, 1)]
-        return values, list(map(list, zip(*terms, strict=True)))
-
-    jet.jet_rules[primitive] = rule
+    jet.jet_rules[primitive] = functools.partial(_jet, primitive)
 
 
 def add_to_folx(primitive: Primitive, folx: Any) -> None:
-    """The Laplacian takes a second derivative along each of the Jacobian's rows, and no Hessian."""
-    api = folx.api
+    folx.register_function(primitive, functools.partial(_laplacian, primitive, folx.api))
 
-    def rule(operands: Sequence[Any], params: dict[str, Any], sparsity_threshold: int) -> Any:
-        varied = {i: x for i, x in enumerate(operands) if isinstance(x, api.FwdLaplArray)}
 
-        def function(point: dict[int, Array]) -> Any:
-            return primitive.bind(*(point.get(i, x) for i, x in enumerate(operands)), **params)
+def _jet(
+    primitive: Primitive, primals: Sequence[Array], series: Sequence[Sequence[Array]], **params: Any
+) -> Any:
+    """The Taylor coefficients along the operands' polynomials, by nested forward derivatives."""
 
-        def along(direction: dict[int, Array], point: dict[int, Array]) -> Any:
-            return jax.jvp(function, (point,), (direction,))[1]
+    def at(t: Array) -> list[list[Array]]:
+        def horner(*coefficients: Array) -> Array:
+            return functools.reduce(lambda x, c: x * t.astype(c.dtype) + c, coefficients[::-1])
 
-        point = {i: x.x for i, x in varied.items()}
-        jacobians = {i: x.dense_jacobian for i, x in varied.items()}
-        count = max(map(len, jacobians.values()))  # a sparse one ends at its last row
-        rows = {
-            i: jnp.pad(x, [(0, count - len(x))] + [(0, 0)] * (x.ndim - 1))
-            for i, x in jacobians.items()
-        }
-        values, drifts = jax.jvp(function, (point,), ({i: x.laplacian for i, x in varied.items()},))
-        slopes, curvatures = jax.vmap(
-            lambda row: jax.jvp(functools.partial(along, row), (point,), (row,))
-        )(rows)
-        return [
-            api.FwdLaplArray(value, api.FwdJacobian.from_dense(slope), drift + curvature.sum(0))
-            for value, drift, slope, curvature in zip(
-                values, drifts, slopes, curvatures, strict=True
-            )
-        ]
+        moved = (horner(x, *terms) for x, terms in zip(primals, series, strict=True))
+        return [primitive.bind(*moved, **params)]
 
-    folx.register_function(primitive, rule)
+    def with_next(lower: Callable[[Array], list[Any]], t: Array) -> list[Any]:
+        values, slopes = jax.jvp(lower, (t,), (jnp.ones_like(t),))
+        return [*values, slopes[-1]]
+
+    derivatives: Callable[[Array], list[Any]] = at
+    for _ in series[0]:
+        derivatives = functools.partial(with_next, derivatives)
+    values, *higher = derivatives(jnp.zeros((), jnp.finfo(primals[0].dtype).dtype))
+    by_output = zip(*higher, strict=True)
+    return values, [[x / math.factorial(k) for k, x in enumerate(each, 1)] for each in by_output]
+
+
+def _laplacian(
+    primitive: Primitive, api: Any, operands: Sequence[Any], params: dict[str, Any], **_: Any
+) -> list[Any]:
+    """One second derivative along each row of the operands' Jacobian, which share the factoring."""
+    moving = {i: x for i, x in enumerate(operands) if isinstance(x, api.FwdLaplArray)}
+    jacobians = [x.dense_jacobian for x in moving.values()]
+    count = max(map(len, jacobians))  # folx leaves out the last rows if they are zero
+    rows = [
+        jnp.broadcast_to(jnp.pad(j, [(0, count - len(j))] + [(0, 0)] * x.ndim), (count, *x.shape))
+        for j, x in zip(jacobians, moving.values(), strict=True)
+    ]
+
+    def function(*moved: Array) -> list[Array]:
+        given = dict(enumerate(operands)) | dict(zip(moving, moved, strict=True))
+        return primitive.bind(*given.values(), **params)
+
+    def along(*row: Array) -> Any:
+        """On a parabola, which bends by this row's share of the operands' Laplacian."""
+        point = tuple(x.x for x in moving.values())
+        bend = tuple(jnp.broadcast_to(x.laplacian / count, x.shape) for x in moving.values())
+        first = functools.partial(jax.jvp, function)
+        (values, slopes), (_, curvatures) = jax.jvp(first, (point, row), (row, bend))
+        return values, slopes, curvatures
+
+    results = zip(*jax.vmap(along, out_axes=(None, 0, 0))(*rows), strict=True)
+    return [
+        api.FwdLaplArray(value, api.FwdJacobian.from_dense(slopes), curvatures.sum(0))
+        for value, slopes, curvatures in results
+    ]

@@ -6,8 +6,7 @@ rules that take the primitive's own derivatives.
 
 import contextlib
 import functools
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -15,7 +14,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jax_rocm_ext._core import import_hooks
-from jax_rocm_ext._core.compat import interpreters
+from jax_rocm_ext._core.compat import by_derivatives, interpreters
 from jax_rocm_ext._ops.det.sums import forward_laplacian, textbook
 from jax_rocm_ext._ops.det.sums.primitive import Along, split, sum_p
 
@@ -42,31 +41,9 @@ def _stock(*operands: Array, outputs: tuple[str, ...], along: Along, **_: Any) -
     return [results[name] for name in outputs]
 
 
-def _jet(primals: Sequence[Array], series: Sequence[Sequence[Array]], **params: Any) -> Any:
-    """The Taylor coefficients along the operands' polynomials, by nested forward derivatives."""
-
-    def at(t: Array) -> list[list[Array]]:
-        def horner(*coefficients: Array) -> Array:
-            return functools.reduce(lambda x, c: x * t.astype(c.dtype) + c, coefficients[::-1])
-
-        moved = (horner(x, *terms) for x, terms in zip(primals, series, strict=True))
-        return [sum_p.bind(*moved, **params)]
-
-    def with_next(lower: Callable[[Array], list[Any]], t: Array) -> list[Any]:
-        values, slopes = jax.jvp(lower, (t,), (jnp.ones_like(t),))
-        return [*values, slopes[-1]]
-
-    derivatives: Callable[[Array], list[Any]] = at
-    for _ in series[0]:
-        derivatives = functools.partial(with_next, derivatives)
-    values, *higher = derivatives(jnp.zeros((), jnp.finfo(primals[0].dtype).dtype))
-    by_output = zip(*higher, strict=True)
-    return values, [[x / math.factorial(k) for k, x in enumerate(each, 1)] for each in by_output]
-
-
 def _enter_in_jet(jet: Any) -> None:
     with contextlib.suppress(AttributeError):  # of which `interpreters.register` has warned
-        jet.jet_rules[sum_p] = _jet
+        by_derivatives.add_to_jet(sum_p, jet)
 
 
 def _enter_in_folx(folx: Any) -> None:
