@@ -69,6 +69,17 @@ def test_second_derivative_does_not_cancel_near_a_singular_matrix(dtype):
         assert_within(result, expected, 1e-5 * abs(expected).max())
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("dtype", ["float32"])
+def test_third_derivative_vanishes_with_many_equal_lines(dtype):
+    """Their pivots are rounding errors of rounding errors, down to the end of the range."""
+    lines = [np.arange(64) % count for count in (8, 12, 16, 20)]
+    a = np.stack([gaussian(1, 64, dtype)[0][np.ix_(each, each)] for each in lines]).astype(dtype)
+    directions = _directions(2, 64).astype(dtype)
+    found = jax.jit(jax.vmap(lambda a: _along(jax.grad(jrx.pf), a, *directions)))(a)
+    assert_within(found, 0, 1e-30)
+
+
 @pytest.mark.parametrize("dtype", ["float64", "complex128"])
 def test_against_finite_differences(dtype):
     def functions(a):

@@ -67,6 +67,9 @@ def eliminate(a: Array, count: int, search: Search) -> tuple[Array, Array, Step]
         # Near one, so that the quotient's derivatives do not overflow.
         scale = reciprocal_size(pivot)
         t = jnp.where(left, u, 0) * scale / jnp.where(pivot == 0, 1, pivot * scale)
+        # They still would for a pivot so small that the result, its multiple, is negligible.
+        is_negligible = floats.magnitude(pivot) < 2.0 ** (-3 * jnp.finfo(a.dtype).maxexp // 8)
+        t = jnp.where(is_negligible, lax.stop_gradient(t), t)
         return (a + _wedge(t, v), left), Step(is_row, is_column, pivot, sign, t, v)
 
     start = a, jnp.ones_like(a[..., 0], bool)
