@@ -58,12 +58,18 @@ def skew_entries(a: Array, skew_symmetrize: bool) -> tuple[Array, Array]:
     return m, jnp.maximum(e + common - int(skew_symmetrize), floats.EXPONENT_OF_ZERO)
 
 
+def _mirrored(x: Array) -> Array:
+    """XLA may compute a row and its column apart, and round them differently."""
+    upper = jnp.triu(x, 1)
+    return upper - upper.mT
+
+
 def _inverse(a: Array, done: Step) -> Array:
     def border(x: Array, step: Step) -> tuple[Array, None]:
         one = jnp.ones_like(step.pivot)
         return steps.border(x, one, step, one, 1 / step.pivot)[0], None
 
-    return lax.scan(border, jnp.zeros_like(a), done, reverse=True)[0]
+    return _mirrored(lax.scan(border, jnp.zeros_like(a), done, reverse=True)[0])
 
 
 def _cofactors(a: Array, done: Step) -> tuple[Array, Array]:
@@ -79,4 +85,4 @@ def _cofactors(a: Array, done: Step) -> tuple[Array, Array]:
 
     start = jnp.zeros_like(a), done.sign.prod(0) / -2
     (x, _), exponents = lax.scan(border, start, done, reverse=True)
-    return x, exponents.sum(0, np.int32)[..., None]
+    return _mirrored(x), exponents.sum(0, np.int32)[..., None]
