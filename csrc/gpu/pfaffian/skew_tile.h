@@ -18,10 +18,10 @@ struct BlockMatrix {
   E* block;
   unsigned first;
 
-  JRX_DEVICE E& operator[](unsigned at) const {
+  JRX_DEVICE E* at(unsigned entry) const {
     using Byte = std::conditional_t<std::is_const_v<E>, const char, char>;
-    return *reinterpret_cast<E*>(reinterpret_cast<Byte*>(block) +
-                                 (first + at) * unsigned{sizeof(E)});
+    return reinterpret_cast<E*>(reinterpret_cast<Byte*>(block) +
+                                (first + entry) * unsigned{sizeof(E)});
   }
 };
 
@@ -54,6 +54,11 @@ struct SkewTile
   struct Parts {
     typename Base::SharedPanel of[kAcross];
   };
+
+  // Spare rows repeat the last.
+  JRX_DEVICE static int row_within(int r, int n) {
+    return smaller(this_thread() % kDown + r * kDown, n - 1);
+  }
 
   JRX_DEVICE static void read_slice(const E* in_lds, E* slice) {
     JRX_UNROLL

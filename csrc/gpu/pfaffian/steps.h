@@ -20,7 +20,7 @@ struct StepsLds {
 };
 
 // All threads across find each pivot, and keep the same labels. The vectors v and t of step k / 2
-// wait for the bordering in rows k and k + 1 of `factors`, by the matrix's own rows.
+// wait for the bordering in rows k and k + 1 of `factors`, side by side for each row of the matrix.
 template <class Tile>
 class SkewSteps {
   using E = typename Tile::Element;
@@ -117,8 +117,7 @@ class SkewSteps {
       // The factors of the next step arrive during the rest of this one.
       JRX_UNROLL
       for (int r = 0; r < kRows; ++r) {
-        const int row = smaller(this_thread() % kDown + r * kDown, n_ - 1);
-        const E* const own = &factors[larger(n_ - 4 - k, 0) * n_ + 2 * row];
+        const E* const own = factors.at(larger(n_ - 4 - k, 0) * n_ + 2 * Tile::row_within(r, n_));
         next[r][0] = own[0], next[r][1] = own[1];
       }
       if (border.rescales()) border.largest = group_reduce<kDown>(border.largest, Larger{});
@@ -229,7 +228,7 @@ class SkewSteps {
     JRX_UNROLL
     for (int r = 0; r < kRows; ++r) {
       if (down + r * kDown >= n_) continue;
-      E* const own = &factors[k * n_ + 2 * (down + r * kDown)];
+      E* const own = factors.at(k * n_ + 2 * (down + r * kDown));
       own[0] = multipliers[r][0], own[1] = multipliers[r][1];
     }
   }

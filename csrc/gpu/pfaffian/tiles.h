@@ -73,7 +73,7 @@ class TeamMatrix {
       }
       if (wanted) {
         int scales[kRows];
-        const SkewOperand<E> a{{&source()[0], n_}, problem_.skew_symmetrize};
+        const SkewOperand<E> a{{source().at(0), n_}, problem_.skew_symmetrize};
         taken = GroupLines<E, Tile::kDown, kRows>{a}.balance(scales);
         set_scales(scales);
         is_balanced = true;
@@ -106,11 +106,6 @@ class TeamMatrix {
   }
   JRX_DEVICE auto source() const { return own(static_cast<const E*>(problem_.matrices)); }
   JRX_DEVICE auto target() const { return own(static_cast<E*>(problem_.inverse)); }
-
-  // Spare rows repeat the last.
-  JRX_DEVICE int own_row(int r) const {
-    return smaller(this_thread() % Tile::kDown + r * Tile::kDown, n_ - 1);
-  }
 
   JRX_DEVICE static void set_scales(const int (&of_rows)[kRows]) {
     int16_t* const scales = lds().scales[fresh_slot()];
@@ -169,17 +164,17 @@ class TeamMatrix {
     };
     JRX_UNROLL
     for (int r = 0; r < kRows; ++r) {
-      rows[r] = own_row(r);
+      rows[r] = Tile::row_within(r, n_);
       JRX_UNROLL
       for (int c = 0; c < 2 * kChunk; c += kSlice) {
         E slice[kSlice];
-        load_vector(&a[rows[r] * n_ + smaller(column(c), n_ - kSlice)], slice);
+        load_vector(a.at(rows[r] * n_ + smaller(column(c), n_ - kSlice)), slice);
         // A slice of floats starts a pair early if the row has only one pair left.
         const bool is_early = column(c) > n_ - kSlice;
         JRX_UNROLL
         for (int e = 0; e < kSlice; ++e) {
           given[r][c + e] = {select(is_early, slice[e % 2 + kSlice - 2], slice[e]),
-                             a[inside(c + e) * n_ + rows[r]]};
+                             *a.at(inside(c + e) * n_ + rows[r])};
         }
       }
     }
@@ -223,7 +218,7 @@ class TeamMatrix {
     if (JRX_RARELY(!finite)) {
       JRX_NO_UNROLL
       for (int at = Team<Tile::kThreads>::member(); at < n_ * n_; at += Tile::kThreads) {
-        result[at] = select(at % (n_ + 1) == 0, E(0), filled<E>(not_a_number<R>()));
+        *result.at(at) = select(at % (n_ + 1) == 0, E(0), filled<E>(not_a_number<R>()));
       }
     }
     JRX_NO_UNROLL
@@ -240,7 +235,7 @@ class TeamMatrix {
           if (Tile::row(r) >= n_) continue;
           JRX_UNROLL
           for (int e = 0; e < 2; ++e) {
-            result[starts[e] + Tile::row(r)] =
+            *result.at(starts[e] + Tile::row(r)) =
                 shifted(-steps.tile().vectors[v][r][e], exponents[r] - of_columns[e]);
           }
         }
