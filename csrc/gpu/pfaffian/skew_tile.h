@@ -97,14 +97,13 @@ struct SkewTile
     for (int at = 0; at < count * kRows; ++at) pin_pair(vectors[first + at / kRows][at % kRows]);
   }
 
-  // Calls body(first) for each chunk within so many columns. As in `for_vectors`, it is a constant.
-  template <class Body>
+  // Calls body(first) for each chunk within so many columns, from pair kFirst on.
+  template <int kFirst = 0, class Body>
   JRX_DEVICE static void for_chunks(int columns, Body body) {
-    Base::for_vectors([&](auto first) JRX_LAMBDA {
-      if constexpr (first % kChunk == 0) {
-        if (first * kStride < columns) body(first);
-      }
-    });
+    JRX_UNROLL
+    for (int first = kFirst; first < kVectors; first += kChunk) {
+      if (first * kStride < columns) body(first);
+    }
   }
 
   JRX_DEVICE void clear() {
@@ -114,17 +113,21 @@ struct SkewTile
     });
   }
 
+  // Names the pair with column j. A guard that compared its own index with that of the pair would
+  // let the compiler use the latter, which would move the tile from registers to memory.
+  JRX_DEVICE static unsigned bit_of(unsigned j) { return 1u << j / kStride; }
+
   // A rolled loop loads into the last chunk, and stores from the first. These copy between that and
   // the chunk that starts in column j, which is the same in all threads.
-  JRX_DEVICE void place_last_chunk(int j) {
+  JRX_DEVICE void place_last_chunk(unsigned j) {
     for_chunks(kLastChunk * kStride, [&](int first) JRX_LAMBDA {
-      if (opaque_scalar(j) == first * kStride) copy_chunk(kLastChunk, first);
+      if (opaque_scalar(bit_of(j)) & (1u << first)) copy_chunk(kLastChunk, first);
     });
   }
 
-  JRX_DEVICE void fetch_first_chunk(int j) {
-    for_chunks(kOrder, [&](int first) JRX_LAMBDA {
-      if (first > 0 && opaque_scalar(j) == first * kStride) copy_chunk(first, 0);
+  JRX_DEVICE void fetch_first_chunk(unsigned j) {
+    for_chunks<kChunk>(kOrder, [&](int first) JRX_LAMBDA {
+      if (opaque_scalar(bit_of(j)) & (1u << first)) copy_chunk(first, 0);
     });
   }
 
@@ -142,25 +145,21 @@ struct SkewTile
   // first kSkipped pairs have none.
   template <int kSkipped = 0, class Body>
   JRX_DEVICE void change_column(unsigned j, Body body) {
-    const int wanted = has_column(j) ? static_cast<int>(j / kStride) : -1;
-    for_chunks(kOrder, [&](auto first) JRX_LAMBDA {
-      constexpr int kFirst = decltype(first)::value;
-      if (kVectors > 4 && static_cast<unsigned>(wanted - kFirst) >= kChunk) return;
-      change_pair<(kFirst > kSkipped ? kFirst : kSkipped), kFirst + kChunk>(wanted, body);
-    });
-  }
-
-  template <int v, int kEnd, class Body>
-  JRX_DEVICE void change_pair(int wanted, Body body) {
-    wanted = pinned_vector(wanted);
-    if (wanted == v) {
+    unsigned wanted = has_column(j) ? bit_of(j) : 0;
+    for_chunks(kOrder, [&](int first) JRX_LAMBDA {
+      if (kVectors > 4 && (wanted & (((1u << kChunk) - 1) << first)) == 0) return;
       JRX_UNROLL
-      for (int r = 0; r < kRows; ++r) {
-        body(r, vectors[v][r]);
-        pin_pair(vectors[v][r]);
+      for (int u = 0; u < kChunk; ++u) {
+        const int v = first + u;
+        wanted = pinned_vector(wanted);
+        if (v < kSkipped || (wanted & (1u << v)) == 0) continue;
+        JRX_UNROLL
+        for (int r = 0; r < kRows; ++r) {
+          body(r, vectors[v][r]);
+          pin_pair(vectors[v][r]);
+        }
       }
-    }
-    if constexpr (v + 1 < kEnd) change_pair<v + 1, kEnd>(wanted, body);
+    });
   }
 
   // Adds the sums of the other threads across. A barrier must come between two calls.

@@ -198,29 +198,31 @@ class SkewSteps {
 
   // Adds t v^T - v t^T.
   JRX_DEVICE void update(Panel& multipliers, int columns) {
-    Tile::for_chunks(columns, [&](auto first) JRX_LAMBDA {
-      constexpr int kSpent = decltype(first)::value == 0 ? kShift : 0;
-      E lines[2][2 * kChunk];
-      JRX_UNROLL
-      for (int r = 0; sizeof(RealOf<E>) == 4 && r < kRows; ++r) Tile::pin_pair(multipliers[r]);
-      Tile::read_line(lds_.strip.line(0), first, lines[0]);
-      Tile::read_line(lds_.strip.line(1), first, lines[1]);
-      // A term at a time, since a packed multiply-add must wait for the one before it.
+    if constexpr (kShift > 0) update_chunk<kShift>(0, multipliers);
+    Tile::template for_chunks<kShift * kChunk>(
+        columns, [&](int first) JRX_LAMBDA { update_chunk<0>(first, multipliers); });
+  }
+
+  // A term at a time, since a packed multiply-add must wait for the one before it.
+  template <int kSpent>
+  JRX_DEVICE void update_chunk(int first, Panel& multipliers) {
+    E lines[2][2 * kChunk];
+    JRX_UNROLL
+    for (int r = 0; sizeof(RealOf<E>) == 4 && r < kRows; ++r) Tile::pin_pair(multipliers[r]);
+    Tile::read_line(lds_.strip.line(0), first, lines[0]);
+    Tile::read_line(lds_.strip.line(1), first, lines[1]);
+    JRX_UNROLL
+    for (int term = 0; term < 2; ++term) {
+      const int shift = term * kShift;
       JRX_UNROLL
       for (int at = kSpent * kRows; at < kChunk * kRows; ++at) {
         const int u = at / kRows, r = at % kRows;
-        E(&pair)[2] = tile_.vectors[first + u][r];
-        subtract_multiple(pair, pair, -multipliers[r][1], lines[0] + 2 * u);
+        const E multiplier = select(term == 0, -multipliers[r][1], multipliers[r][0]);
+        subtract_multiple(tile_.vectors[first + u - shift][r], tile_.vectors[first + u][r],
+                          multiplier, lines[term] + 2 * u);
       }
-      tile_.pin_pairs(first + kSpent, kChunk - kSpent);
-      JRX_UNROLL
-      for (int at = kSpent * kRows; at < kChunk * kRows; ++at) {
-        const int v = first + at / kRows, r = at % kRows;
-        subtract_multiple(tile_.vectors[v - kShift][r], tile_.vectors[v][r], multipliers[r][0],
-                          lines[1] + at / kRows * 2);
-      }
-      tile_.pin_pairs(first + kSpent - kShift, kChunk - kSpent);
-    });
+      tile_.pin_pairs(first + kSpent - shift, kChunk - kSpent);
+    }
   }
 
   JRX_DEVICE void keep(const Panel& multipliers, BlockMatrix<E> factors, int k) const {
