@@ -9,7 +9,7 @@ namespace jrx {
 
 template <class E, int N>
 struct SmallSkew {
-  static constexpr int kEntries = packed_place(0, N);
+  static constexpr int kEntries = N * (N - 1) / 2;
 
   E entries[kEntries];
 
