@@ -1,9 +1,9 @@
 // The elimination and the bordering of numeric/skew.h, in a tile.
 //
+// The tile has the matrix's indices in reverse. So a step takes the first two columns that are
+// left, and the others move up: the loop stays rolled, and one kernel serves a range of orders.
 // Columns change places, and rows do not: each has a label, which is the place of its column. The
-// elimination takes the first two columns that are left, and the others move up. So the loop stays
-// rolled, and one kernel serves a range of orders. The bordering builds its matrix with the columns
-// in the reverse of that order, so it exchanges nothing.
+// bordering puts its columns in the order in which it makes them, so it exchanges nothing.
 #pragma once
 
 #include "gpu/factor/lu.h"
@@ -20,7 +20,7 @@ struct StepsLds {
 };
 
 // All threads across find each pivot, and keep the same labels. The vectors v and t of step k / 2
-// wait for the bordering in rows k and k + 1 of `factors`, side by side for each row of the matrix.
+// wait for the bordering in rows k and k + 1 of `factors`, side by side for each row of the tile.
 template <class Tile>
 class SkewSteps {
   using E = typename Tile::Element;
@@ -61,8 +61,7 @@ class SkewSteps {
 
       E d;
       const int source = find_pivot(front, k, d);
-      // The first two indices are those of numeric/skew.h in reverse, which is an exchange too.
-      pivots.negate_if(source == k + 1);
+      pivots.negate_if(source != k + 1);
       const Pivot<E> pivot = pivots.absorb(d);
       if (keeps_factors && threadIdx.x % Tile::kThreads == 0) {
         lds_.kept[k / 2] = Border<E>::kept(kind_, d, pivot);
@@ -86,7 +85,7 @@ class SkewSteps {
   }
 
   // The result is the tile times two to the power that this returns. Its column `label(r)` is that
-  // of the matrix's row r.
+  // of row r.
   JRX_DEVICE int border(const SkewPivots<E>& pivots, BlockMatrix<E> factors) {
     Border<E> border(kind_, pivots);
     JRX_UNROLL

@@ -22,7 +22,7 @@ constexpr int kWaves = sizeof(typename Tile::Element) == 4 && Tile::kWidth <= 16
 template <class Tile>
 struct Lds {
   StepsLds<Tile> steps[kTeams<Tile>];
-  // By the matrix's indices at first, and by the tile's columns in the end.
+  // By the tile's columns, as the elimination finds them and then as the bordering leaves them.
   int16_t scales[kTeams<Tile>][Tile::kWidth];
   uint8_t indices[kTeams<Tile>][Tile::kWidth];
   typename Team<kBlockThreads<Tile>>::Mailbox mailbox;
@@ -107,11 +107,16 @@ class TeamMatrix {
   JRX_DEVICE auto source() const { return own(static_cast<const E*>(problem_.matrices)); }
   JRX_DEVICE auto target() const { return own(static_cast<E*>(problem_.inverse)); }
 
-  JRX_DEVICE static void set_scales(const int (&of_rows)[kRows]) {
+  // The offset in a matrix of the tile's entry (i, j).
+  JRX_DEVICE int offset(int i, int j) const { return n_ * n_ - 1 - i * n_ - j; }
+
+  // Takes the scales of the matrix's own indices.
+  JRX_DEVICE void set_scales(const int (&of_lines)[kRows]) const {
     int16_t* const scales = lds().scales[fresh_slot()];
     JRX_UNROLL
     for (int r = 0; r < kRows; ++r) {
-      if (Tile::across() == 0) scales[Tile::row(r)] = static_cast<int16_t>(of_rows[r]);
+      const int i = (n_ - 1 - this_thread() % Tile::kDown - r * Tile::kDown) & (Tile::kWidth - 1);
+      if (Tile::across() == 0) scales[i] = static_cast<int16_t>(of_lines[r]);
     }
   }
 
@@ -122,8 +127,8 @@ class TeamMatrix {
     JRX_NO_UNROLL
     for (int start = 0; start < n_; start += Tile::kSpan) {
       typename Tile::Panel* const chunk = tile.vectors + Tile::kLastChunk;
+      load_chunk(chunk, start, is_scaled);
       const int first = start + Tile::fresh_column(0);
-      load_chunk(chunk, first, is_scaled);
       tile.pin_pairs(Tile::kLastChunk);
       JRX_UNROLL
       for (int at = 0; at < kChunk * kRows; ++at) {
@@ -147,8 +152,9 @@ class TeamMatrix {
     return group_reduce<Tile::kDown>(look, Larger{});
   }
 
-  // This thread's columns from `first` on. Those past the matrix repeat its last.
-  JRX_DEVICE void load_chunk(typename Tile::Panel* chunk, int first, bool is_scaled) const {
+  // This thread's part of the columns from `start` on. Those past the matrix repeat its last.
+  JRX_DEVICE void load_chunk(typename Tile::Panel* chunk, int start, bool is_scaled) const {
+    int first = start + Tile::fresh_column(0);
     const BlockMatrix<const E> a = source();
     const auto column = [&](int at) JRX_LAMBDA { return first + at / 2 * Tile::kStride + at % 2; };
     const auto inside = [&](int at)
@@ -156,6 +162,8 @@ class TeamMatrix {
     Mirrored<E> given[kRows][2 * kChunk];
     int rows[kRows];
     const auto for_entries = [&](auto body) JRX_LAMBDA {
+      // Rather than keep each column's index in a scalar register.
+      first = opaque_scalar(start) + Tile::fresh_column(0);
       JRX_UNROLL
       for (int at = 0; at < 2 * kChunk * kRows; ++at) {
         const int r = at % kRows, c = at / kRows;
@@ -168,19 +176,19 @@ class TeamMatrix {
       JRX_UNROLL
       for (int c = 0; c < 2 * kChunk; c += kSlice) {
         E slice[kSlice];
-        load_vector(a.at(rows[r] * n_ + smaller(column(c), n_ - kSlice)), slice);
+        load_vector(a.at(offset(rows[r], smaller(column(c) + kSlice, n_) - 1)), slice);
         // A slice of floats starts a pair early if the row has only one pair left.
         const bool is_early = column(c) > n_ - kSlice;
         JRX_UNROLL
         for (int e = 0; e < kSlice; ++e) {
-          given[r][c + e] = {select(is_early, slice[e % 2 + kSlice - 2], slice[e]),
-                             *a.at(inside(c + e) * n_ + rows[r])};
+          given[r][c + e] = {select(is_early, slice[1 - e % 2], slice[kSlice - 1 - e]),
+                             *a.at(offset(inside(c + e), rows[r]))};
         }
       }
     }
     if (!problem_.skew_symmetrize) {
       for_entries([&](int r, int c, Mirrored<E>& x) JRX_LAMBDA {
-        x.become(select(opaque_vector(rows[r]) < column(c), x.own, -x.other));
+        x.become(select(opaque_vector(rows[r]) > column(c), x.own, -x.other));
       });
     }
     if (JRX_RARELY(is_scaled)) {
@@ -228,14 +236,14 @@ class TeamMatrix {
       for (int v = 0; v < kChunk; ++v) {
         const int j = first + Tile::fresh_column(v);
         if (j >= n_ || !finite) continue;
-        const int starts[] = {indices[j] * n_, indices[j + 1] * n_};
+        const int starts[] = {offset(indices[j], 0), offset(indices[j + 1], 0)};
         const int of_columns[] = {scales[j], scales[j + 1]};
         JRX_UNROLL
         for (int r = 0; r < kRows; ++r) {
           if (Tile::row(r) >= n_) continue;
           JRX_UNROLL
           for (int e = 0; e < 2; ++e) {
-            *result.at(starts[e] + Tile::row(r)) =
+            *result.at(starts[e] - Tile::row(r)) =
                 shifted(-steps.tile().vectors[v][r][e], exponents[r] - of_columns[e]);
           }
         }
