@@ -127,8 +127,10 @@ class TeamMatrix {
     JRX_NO_UNROLL
     for (int start = 0; start < n_; start += Tile::kSpan) {
       typename Tile::Panel* const chunk = tile.vectors + Tile::kLastChunk;
-      load_chunk(chunk, start, is_scaled);
-      const int first = start + Tile::fresh_column(0);
+      int first = start + Tile::fresh_column(0);
+      // The offsets of so many columns would not fit the scalar registers.
+      if constexpr (kChunk > 4) first = pinned_vector(first);
+      load_chunk(chunk, first, is_scaled);
       tile.pin_pairs(Tile::kLastChunk);
       JRX_UNROLL
       for (int at = 0; at < kChunk * kRows; ++at) {
@@ -152,9 +154,8 @@ class TeamMatrix {
     return group_reduce<Tile::kDown>(look, Larger{});
   }
 
-  // This thread's part of the columns from `start` on. Those past the matrix repeat its last.
-  JRX_DEVICE void load_chunk(typename Tile::Panel* chunk, int start, bool is_scaled) const {
-    int first = start + Tile::fresh_column(0);
+  // This thread's columns from `first` on. Those past the matrix repeat its last.
+  JRX_DEVICE void load_chunk(typename Tile::Panel* chunk, int first, bool is_scaled) const {
     const BlockMatrix<const E> a = source();
     const auto column = [&](int at) JRX_LAMBDA { return first + at / 2 * Tile::kStride + at % 2; };
     const auto inside = [&](int at)
@@ -162,8 +163,6 @@ class TeamMatrix {
     Mirrored<E> given[kRows][2 * kChunk];
     int rows[kRows];
     const auto for_entries = [&](auto body) JRX_LAMBDA {
-      // Rather than keep each column's index in a scalar register.
-      first = opaque_scalar(start) + Tile::fresh_column(0);
       JRX_UNROLL
       for (int at = 0; at < 2 * kChunk * kRows; ++at) {
         const int r = at % kRows, c = at / kRows;
