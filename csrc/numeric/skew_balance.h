@@ -7,6 +7,10 @@
 // entries alone, and the elimination swamps those that matter. So the leaves are scaled up and the
 // hubs down until another entry is large too. That is a dual step of the Hungarian method, with a
 // guess for its set of leaves.
+//
+// A few lifts cannot undo wide scales in a sparse matrix. That gets a second try, from the scales
+// that fit its exponents best by least squares. Twice the sum of the scales bounds log2 |det|, and
+// the try with the tighter bound counts.
 #pragma once
 
 #include "numeric/balance.h"
@@ -36,18 +40,30 @@ class SkewBalance {
   // take out of the Pfaffian.
   JRX_INLINE Whole find(Mask wanted) {
     lines_.for_slots([&](int i) { scales_[i] = Whole(0); });
-    if (any(wanted)) even_out(wanted);
-    JRX_NO_UNROLL
-    for (int round = 0; round < kMostLifts; ++round) {
-      if (!any(wanted)) break;
-      wanted = lift_leaves(wanted);
-    }
     Whole total(0);
-    lines_.for_slots([&](int i) { total = total + scales_[i]; });
-    return lines_.sum(total);
+    JRX_NO_UNROLL
+    for (int turn = 0; turn < 3; ++turn) {  // the last repeats the first, where that was better
+      if (!any(wanted)) break;
+      lines_.for_slots([&](int i) { scales_[i] = select(wanted, Whole(0), scales_[i]); });
+      if (turn == 1) fit(wanted);
+      even_out(wanted);
+      Mask lifted = wanted;
+      JRX_NO_UNROLL
+      for (int round = 0; round < kMostLifts; ++round) {
+        if (!any(lifted = lift_leaves(lifted))) break;
+      }
+      const Whole before = total;
+      total = sum_of(scales_);
+      wanted = wanted && (turn == 0 ? is_sparse_and_wide() : total > before);
+    }
+    return total;
   }
 
  private:
+  // A matrix is sparse if most entries are this many bits under one, and wide if its scales differ
+  // by as many.
+  static constexpr int kSmall = 8;
+  static constexpr int kMostFits = 32;
   // Each lift joins the leaves to one more index. Few matrices gain from more than two.
   static constexpr int kMostLifts = 4;
   // An entry within this many bits of one is large.
@@ -71,6 +87,52 @@ class SkewBalance {
         [](Whole a, Whole b) { return larger(a, b); });
   }
 
+  JRX_INLINE Whole sum_of(const Whole* values) const {
+    Whole total(0);
+    lines_.for_slots([&](int i) { total = total + values[i]; });
+    return lines_.sum(total);
+  }
+
+  // For each line, of the entries with this exponent or more: their number, or with `kOfExponents`
+  // the sum of their exponents.
+  template <bool kOfExponents = false>
+  JRX_INLINE void tally(int least, Whole* out) {
+    const auto term = [least](Whole exponent) {
+      return select(exponent >= Whole(least), kOfExponents ? exponent : Whole(1), Whole(0));
+    };
+    lines_.reduce(scales_, out, Whole(0), term, [](Whole a, Whole b) { return a + b; });
+  }
+
+  JRX_INLINE Mask is_sparse_and_wide() {
+    tally(-kSmall, found_);
+    Whole above(kNone), below(kNone);
+    lines_.for_slots([&](int i) {
+      const Mask counts = found_[i] > Whole(0);
+      above = larger(select(counts, scales_[i], above), above);
+      below = larger(select(counts, -scales_[i], below), below);
+    });
+    const Whole n(lines_.order()), spread = lines_.largest(above) + lines_.largest(below);
+    const Mask is_sparse = sum_of(found_) < half(n) * n;
+    return is_sparse && spread > Whole(kSmall);
+  }
+
+  // Jacobi's iteration, damped since both ends of an entry move.
+  JRX_INLINE void fit(Mask wanted) {
+    tally(kNone, trial_);
+    JRX_NO_UNROLL
+    for (int round = 0; round < kMostFits; ++round) {
+      tally<true>(kNone, found_);
+      Whole most(0);
+      lines_.for_slots([&](int i) {
+        const R mean = R(found_[i]) / R(larger(trial_[i], Whole(1)));
+        const Whole step = select(wanted, Whole(nearest_integer(mean * R(0.75))), Whole(0));
+        scales_[i] = scales_[i] + step;
+        most = larger(larger(step, -step), most);
+      });
+      if (!any(wanted = lines_.largest(most) > Whole(0))) break;
+    }
+  }
+
   JRX_INLINE void even_out(Mask wanted) {
     JRX_NO_UNROLL
     for (int pass = 0; pass < 2; ++pass) {
@@ -85,12 +147,8 @@ class SkewBalance {
   // Returns which matrices had leaves to lift. A leaf has fewer large entries than the mean.
   JRX_INLINE Mask lift_leaves(Mask wanted) {
     const Whole zero(0), n(lines_.order()), out_of_reach(-4 * kNone);
-    lines_.reduce(
-        scales_, found_, zero, [](Whole exponent) { return one_if(exponent >= Whole(-kLarge)); },
-        [](Whole a, Whole b) { return a + b; });
-    Whole large = zero;
-    lines_.for_slots([&](int i) { large = large + found_[i]; });
-    large = lines_.sum(large);
+    tally(-kLarge, found_);
+    const Whole large = sum_of(found_);
     lines_.for_slots([&](int i) {
       const Mask is_leaf = found_[i] > zero && found_[i] * n < large;
       trial_[i] = scales_[i] + select(is_leaf, zero, out_of_reach);

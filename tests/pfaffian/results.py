@@ -24,6 +24,7 @@ def _every_function(a, implementation):
     results["log_gradient"] = jax.grad(lambda a: jrx.slogpf(a, **options).logabspf.sum())(a)
     if implementation != "xla":  # which has one form for all
         results["sign_alone"], results["logabspf_alone"] = jrx.slogpf(a, **options)
+        # Only a value may be taken so.
         results["upper"] = jrx.slogpf(jnp.triu(a), skew_symmetrize=False, **options).logabspf
     return results
 

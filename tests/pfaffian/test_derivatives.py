@@ -40,18 +40,22 @@ def _regular(n):
 
 
 @pytest.mark.parametrize(
-    ("n", "order"), [(4, 2), (6, 3), (10, 2), pytest.param(10, 3, marks=pytest.mark.full)]
+    ("n", "order", "scale"),
+    [(4, 2, 1.0), (6, 3, 1.0), (10, 2, 1 + 0.5j), pytest.param(10, 3, 1.0, marks=pytest.mark.full)],
 )
-def test_derivatives_of_pf_at_every_rank(n, order):
+def test_derivatives_of_pf_at_every_rank(n, order, scale):
     a = np.stack([*(integers(n, rank) for rank in range(0, n, 2)), _regular(n)])
     directions = _directions(order - 1, n)
 
     def derivatives(a):
-        return jax.value_and_grad(jrx.pf)(a), _along(jax.grad(jrx.pf), a, *directions * 2.0)
+        gradient = jax.grad(jrx.pf, holomorphic=jnp.iscomplexobj(a))
+        return gradient(a), _along(gradient, a, *2 * directions.astype(a.dtype))
 
-    found = jax.jit(jax.vmap(derivatives))(a * 1.0)[1]
-    expected = np.array([exact_gradient(x, *directions - directions.mT) for x in a])
-    assert_within(found, expected, 1e-12 * abs(expected).max())
+    first, higher = jax.jit(jax.vmap(derivatives))(a * scale)
+    for found, along in (first, []), (higher, directions - directions.mT):
+        expected = np.array([exact_gradient(x, *along) for x in a])
+        expected = expected * scale ** (n // 2 - 1 - len(along))
+        assert_within(found, expected, 1e-12 * abs(expected).max())
 
 
 @pytest.mark.parametrize("dtype", ["float32"])

@@ -74,6 +74,14 @@ def test_scales_beside_small_entries(route, dtype, n):
     check(route, skew(a), dtype, scales)
 
 
+@pytest.mark.parametrize(("dtype", "n"), [("complex128", 10), ("float32", 34), ("float64", 64)])
+def test_sparse_matrices_under_wide_scales(route, dtype, n):
+    rng, reach = np.random.default_rng(n), np.finfo(dtype).maxexp // 5
+    a = gaussian(8, n, dtype, 8) * (rng.random((8, n, n)) < 4 / n)
+    pairs = np.arange(n)[:, None] ^ 1 == np.arange(n)
+    check(route, skew(a + pairs * 4 / n**0.5), dtype, rng.integers(-reach, reach, (8, n)))
+
+
 @shapes
 def test_entries_whose_difference_overflows(route, dtype, n):
     a = gaussian(2, n, dtype, 2)

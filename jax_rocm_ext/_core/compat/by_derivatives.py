@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -14,10 +14,6 @@ from jax_rocm_ext._core.compat import Primitive
 
 def add_to_jet(primitive: Primitive, jet: Any) -> None:
     jet.jet_rules[primitive] = functools.partial(_jet, primitive)
-
-
-def add_to_folx(primitive: Primitive, folx: Any) -> None:
-    folx.register_function(primitive, functools.partial(_laplacian, primitive, folx.api))
 
 
 def _jet(
@@ -44,32 +40,54 @@ def _jet(
     return values, [[x / math.factorial(k) for k, x in enumerate(each, 1)] for each in by_output]
 
 
-def _laplacian(
-    primitive: Primitive, api: Any, operands: Sequence[Any], params: dict[str, Any], **_: Any
-) -> list[Any]:
-    """One second derivative along each row of the operands' Jacobian, which share the factoring."""
-    moving = {i: x for i, x in enumerate(operands) if isinstance(x, api.FwdLaplArray)}
-    jacobians = [x.dense_jacobian for x in moving.values()]
-    count = max(map(len, jacobians))  # folx leaves out the last rows if they are zero
-    rows = [
-        jnp.broadcast_to(jnp.pad(j, [(0, count - len(j))] + [(0, 0)] * x.ndim), (count, *x.shape))
-        for j, x in zip(jacobians, moving.values(), strict=True)
-    ]
+def add_to_folx(primitive: Primitive, rule: Callable[..., Sequence[Any]], folx: Any) -> None:
+    """`rule` is called as `laplacian` is."""
+    api = folx.api
 
-    def function(*moved: Array) -> list[Array]:
-        given = dict(enumerate(operands)) | dict(zip(moving, moved, strict=True))
-        return primitive.bind(*given.values(), **params)
+    def wrapped(operands: Sequence[Any], params: dict[str, Any], **_: Any) -> list[Any]:
+        moving = {i: x for i, x in enumerate(operands) if isinstance(x, api.FwdLaplArray)}
+        points = [x.x if i in moving else x for i, x in enumerate(operands)]
+        jacobians = {i: x.jacobian.dense_array for i, x in moving.items()}
+        count = max(map(len, jacobians.values()))  # folx leaves out the last rows if they are zero
+        rows, laplacians = {}, {}
+        for i, x in moving.items():
+            padded = jnp.pad(jacobians[i], [(0, count - len(jacobians[i]))] + [(0, 0)] * x.ndim)
+            rows[i] = jnp.broadcast_to(padded, (count, *x.shape))
+            laplacians[i] = jnp.broadcast_to(x.laplacian, x.shape)
 
-    def along(*row: Array) -> Any:
-        """On a parabola, which bends by this row's share of the operands' Laplacian."""
-        point = tuple(x.x for x in moving.values())
-        bend = tuple(jnp.broadcast_to(x.laplacian / count, x.shape) for x in moving.values())
+        results = rule(primitive, points, rows, laplacians, **params)
+        return [
+            value
+            if name == "sign" and not jnp.iscomplexobj(value)
+            else api.FwdLaplArray(value, api.FwdJacobian.from_dense(jacobian), bend)
+            for name, (value, jacobian, bend) in zip(params["outputs"], results, strict=True)
+        ]
+
+    folx.register_function(primitive, wrapped)
+
+
+def laplacian(
+    primitive: Primitive,
+    operands: Sequence[Array],
+    rows: Mapping[int, Array],
+    laplacians: Mapping[int, Array],
+    **params: Any,
+) -> list[tuple[Array, Array, Array]]:
+    """Each result with its Jacobian and its Laplacian, given those of the operands that move.
+
+    It takes a second derivative along a parabola for each row of the Jacobian, and they all share
+    the factorisation. Each parabola bends by its share of the operands' Laplacian.
+    """
+
+    def function(moved: Mapping[int, Array]) -> list[Array]:
+        return primitive.bind(*(moved.get(i, x) for i, x in enumerate(operands)), **params)
+
+    def along(row: Mapping[int, Array]) -> Any:
+        point = {i: operands[i] for i in row}
+        bend = {i: x / len(rows[i]) for i, x in laplacians.items()}
         first = functools.partial(jax.jvp, function)
-        (values, slopes), (_, curvatures) = jax.jvp(first, (point, row), (row, bend))
+        (values, slopes), (_, curvatures) = jax.jvp(first, ((point,), (row,)), ((row,), (bend,)))
         return values, slopes, curvatures
 
-    results = zip(*jax.vmap(along, out_axes=(None, 0, 0))(*rows), strict=True)
-    return [
-        api.FwdLaplArray(value, api.FwdJacobian.from_dense(slopes), curvatures.sum(0))
-        for value, slopes, curvatures in results
-    ]
+    values, slopes, curvatures = jax.vmap(along, out_axes=(None, 0, 0))(rows)
+    return list(zip(values, slopes, (x.sum(0) for x in curvatures), strict=True))

@@ -43,14 +43,27 @@ def register(
         _when_imported(name, primitive, functools.partial(add_rule, operation))
 
 
-def register_by_derivatives(primitive: Primitive) -> None:
-    """Makes a primitive that has no stock form known to `checkify`, `jet` and folx."""
-    for name, add_rule in {
-        "jax._src.checkify": _check_for_nan,
-        "jax.experimental.jet": by_derivatives.add_to_jet,
-        "folx": by_derivatives.add_to_folx,
-    }.items():
-        _when_imported(name, primitive, functools.partial(add_rule, primitive))
+def register_by_derivatives(
+    primitive: Primitive,
+    stock: Form | None = None,
+    laplacian: Callable[..., Any] = by_derivatives.laplacian,
+) -> None:
+    """As `register`, for a primitive on matrices whose own derivatives serve `jet` and folx.
+
+    Args:
+        primitive: One of ours.
+        stock: Its stock form, without which only `checkify` knows it besides those two.
+        laplacian: The rule for folx, if there is a better one than the default.
+    """
+    rules: dict[str, Callable[[Any], None]] = {}
+    if stock:
+        operation = _Operation(primitive, _as_stock(stock), _as_stock(stock), False)
+        rules = {name: functools.partial(add, operation) for name, add in _TABLES.items()}
+    rules["jax._src.checkify"] = functools.partial(_check_for_nan, primitive)
+    rules["jax.experimental.jet"] = functools.partial(by_derivatives.add_to_jet, primitive)
+    rules["folx"] = functools.partial(by_derivatives.add_to_folx, primitive, laplacian)
+    for name, add_rule in rules.items():
+        _when_imported(name, primitive, add_rule)
 
 
 def _as_stock(form: Form) -> Form:

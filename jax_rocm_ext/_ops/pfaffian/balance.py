@@ -7,6 +7,8 @@ from jax import Array, lax
 from jax_rocm_ext._core import floats
 
 # As in that header.
+_SMALL = 8
+_MOST_FITS = 32
 _MOST_LIFTS = 4
 _LARGE = 1
 _NONE = 2 * floats.EXPONENT_FLOOR
@@ -18,7 +20,30 @@ def of_entries(scales: Array) -> Array:
 
 def scales(exponents: Array) -> Array:
     """The exponent to take out of each row and its column, given those of a skew matrix."""
-    found = jnp.zeros_like(exponents[..., 0])
+    first = _from_start(exponents, jnp.zeros_like(exponents[..., 0]))
+    is_sparse = (exponents - of_entries(first) >= -_SMALL).astype(np.float32).mean((-2, -1)) < 0.5
+    is_hard = is_sparse & (jnp.ptp(first, -1) > _SMALL)
+
+    def better() -> Array:
+        second = _from_start(exponents, _fit(exponents))
+        is_tighter = (second - first).sum(-1, np.int32) <= 0
+        return jnp.where((is_hard & is_tighter)[..., None], second, first)
+
+    return lax.cond(is_hard.any(), better, lambda: first)
+
+
+def _fit(exponents: Array) -> Array:
+    is_entry = exponents > _NONE
+    counts = jnp.maximum(is_entry.sum(-1, np.float32), 1)
+
+    def step(_: Array, found: Array) -> Array:
+        total = jnp.where(is_entry, exponents - of_entries(found), 0).sum(-1, np.float32)
+        return found + jnp.round(0.75 * total / counts).astype(np.int32)
+
+    return lax.fori_loop(0, _MOST_FITS, step, jnp.zeros_like(exponents[..., 0]))
+
+
+def _from_start(exponents: Array, found: Array) -> Array:
     for halvings in (0, 1):
         largest = (exponents - of_entries(found)).max(-1)
         found += jnp.where(largest > _NONE, largest >> halvings, 0)

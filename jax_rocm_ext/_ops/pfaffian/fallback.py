@@ -30,17 +30,21 @@ def _jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[list[Array], li
     return results, [sign * (log - log.real), log.real, matmul(x, matmul(minus, x))]
 
 
+def _evaluate(name: str, a: ArrayLike) -> list[Array]:
+    return arguments.evaluate(name, a, _OUTPUTS, jax.jit(_factor))
+
+
 @twin
 def slogpf_and_inv(a: ArrayLike, *, skew_symmetrize: bool = True) -> tuple[Array, ...]:
-    return tuple(arguments.evaluate("slogpf", a, _OUTPUTS, jax.jit(_factor)))
+    return tuple(_evaluate("slogpf_and_inv", a))
 
 
 @twin
 def slogpf(a: ArrayLike, *, skew_symmetrize: bool = True) -> arguments.SlogpfResult:
-    return arguments.SlogpfResult(*slogpf_and_inv(a)[:2])
+    return arguments.SlogpfResult(*_evaluate("slogpf", a)[:2])
 
 
 @twin
 def pf(a: ArrayLike, *, skew_symmetrize: bool = True) -> Array:
-    sign, logabspf = slogpf(a)
-    return sign * jnp.exp(logabspf)
+    sign, logabspf, _ = _evaluate("pf", a)
+    return sign * jnp.exp(logabspf).astype(sign.dtype)

@@ -4,7 +4,6 @@ Its stock form is NaN at a singular term, and has an LU, which `jet` lacks. So `
 rules that take the primitive's own derivatives.
 """
 
-import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -13,8 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jax_rocm_ext._core import import_hooks
-from jax_rocm_ext._core.compat import by_derivatives, interpreters
+from jax_rocm_ext._core.compat import interpreters
 from jax_rocm_ext._ops.det.sums import forward_laplacian, textbook
 from jax_rocm_ext._ops.det.sums.primitive import Along, split, sum_p
 
@@ -41,16 +39,4 @@ def _stock(*operands: Array, outputs: tuple[str, ...], along: Along, **_: Any) -
     return [results[name] for name in outputs]
 
 
-def _enter_in_jet(jet: Any) -> None:
-    with contextlib.suppress(AttributeError):  # of which `interpreters.register` has warned
-        by_derivatives.add_to_jet(sum_p, jet)
-
-
-def _enter_in_folx(folx: Any) -> None:
-    with contextlib.suppress(AttributeError):
-        folx.register_function(sum_p, functools.partial(forward_laplacian.rule, folx.api))
-
-
-interpreters.register(sum_p, _stock)
-import_hooks.when_imported("jax.experimental.jet", _enter_in_jet)
-import_hooks.when_imported("folx", _enter_in_folx)
+interpreters.register_by_derivatives(sum_p, _stock, forward_laplacian.rule)
