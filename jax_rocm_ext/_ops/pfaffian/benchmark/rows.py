@@ -69,7 +69,7 @@ def _run(name: str, has_gradient: bool, library: Any, a: jax.Array) -> Any:
     function = getattr(library, name)
     if not has_gradient:
         return function(a)
-    return jax.value_and_grad(lambda a: jax.tree.leaves(function(a))[-1].sum())(a)
+    return jax.value_and_grad(lambda a: jax.tree.leaves(function(a))[-1].real.sum())(a)
 
 
 def _check(skew: jax.Array, scales: jax.Array, gradient: str | None, results: Any) -> None:
