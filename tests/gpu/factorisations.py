@@ -12,18 +12,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from code_objects import Kernel, installed_kernels
-from control_flow import Instruction, Loop, best_trip, count, loops, producers
+from control_flow import Instruction, Loop, best_trip, count, innermost_loops, loops, producers
 from scenario import DTYPES, SOLVES, Call, call_on_mock
 
 FACTORISATIONS = {
     *("det_registers", "det_tiles", "det_complete", "det_prepare", "det_right_sides", "det_finish"),
     *("lu_columns", "solve_triangle", "subtract_products", "solve_registers", "solve_tiles"),
+    *("pf_registers", "pf_tiles"),
 }
-ELIMINATIONS = {"det_tiles", "LuJob", "CholeskyJob"}  # as `job_of` names them
+ELIMINATIONS = {"det_tiles", "pf_tiles", "LuJob", "CholeskyJob"}  # as `job_of` names them
 
 _ORDERS = (*range(1, 131), 256, 257, 1024, 1025, 4096)
 # The first and the last of each kernel. Its threads and its LDS do not depend on the order.
 _SOLVE_ORDERS = (1, 2, 3, 4, 5, 8, 9, 16, 17, 32, 33, 64)
+_PFAFFIAN_ORDERS = (2, 4, 6, 8, 10, 16, 18, 32, 34, 64)
 
 _RECIPROCAL = r"v_(s_)?rcp_f(32|64)"
 _MULTIPLY_ADD = r"v_(pk_|dual_)?fma(c|ak|mk)?_f(32|64)"
@@ -47,6 +49,7 @@ def _plans() -> set[tuple[str, int, int, Call]]:
     outputs = ("det", "inverse", "cofactors")
     calls = [Call(dtype, 1, n, output) for dtype in DTYPES for n in _ORDERS for output in outputs]
     calls += [Call(dtype, 1, n, task) for dtype in DTYPES for n in _SOLVE_ORDERS for task in SOLVES]
+    calls += [Call(dtype, 1, n, "pf") for dtype in DTYPES for n in _PFAFFIAN_ORDERS]
     with tempfile.TemporaryDirectory() as folder:
         outcome = call_on_mock(calls, Path(folder))
     assert set(outcome.errors) == {""}
@@ -71,6 +74,9 @@ class Tile(NamedTuple):
 
 
 def tile_of(kernel: Kernel) -> Tile:
+    if kernel.family == "pf_tiles":
+        ((down, across),) = re.findall(r"SkewTile<[\w<>]+, \d+, (\d+), (\d+)>", kernel.name)
+        return Tile(int(down), int(across), depth=1)  # a pair of columns has one pivot
     (sizes,) = re.findall(r"Tile<[\w<>]+, (\d+), (\d+), \d+, \d+, (\d+)>", kernel.name)
     tile = Tile(*map(int, sizes))
     if job_of(kernel) == "LuJob":
@@ -87,7 +93,9 @@ def job_of(kernel: Kernel) -> str:
 
 def elimination_loop(kernel: Kernel) -> Loop:
     """The loop that takes the pivots' reciprocals, however it may search for them."""
-    found = [loop for loop in loops(kernel.listing) if count(_RECIPROCAL, loop.instructions)]
+    # A Pfaffian's lies within the loop that tries a matrix again.
+    every = innermost_loops if kernel.family == "pf_tiles" else loops
+    found = [loop for loop in every(kernel.listing) if count(_RECIPROCAL, loop.instructions)]
     assert len(found) == 1, f"{kernel.name} takes reciprocals in {len(found)} loops"
     return found[0]
 
@@ -106,12 +114,14 @@ def plain_round(kernel: Kernel, tile: Tile) -> list[Instruction]:
     """The longest way through a panel of each thread across, for rows without weights.
 
     Weights take more exchanges. Only the first panel of an odd order is stored in parts, and only
-    the last panel of a round moves the registers along.
+    the last panel of a round moves the registers along. A Pfaffian has no weights or partial panel.
     """
 
     def trip(is_last: bool) -> list[Instruction]:
         def merit(way: list[Instruction]) -> tuple[int, ...]:
             rare = count(r"\w+_dpp$", way), count(r"global_store_dword(x2)?$", way)
+            if kernel.family == "pf_tiles":
+                rare = 0, 0
             moves = 0 if is_last else count("v_mov_b64", way)
             return -rare[0], -rare[1], count(_MULTIPLY_ADD, way), -moves, len(way)
 

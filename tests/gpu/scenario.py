@@ -23,6 +23,7 @@ MOCK_STREAM = "0x57"
 DTYPES = ("float32", "float64", "complex64", "complex128")
 
 SOLVES = ("lu", "cholesky", "solve", "substitute")
+PFAFFIANS = ("pf", "log_gradient")
 
 Types = list[tuple[str, tuple[int, ...]]]
 
@@ -31,7 +32,7 @@ class Call(NamedTuple):
     dtype: str
     batch: int
     n: int
-    output: str = "det"  # one of the determinant's, or of SOLVES
+    output: str = "det"  # one of the determinant's, of SOLVES or of PFAFFIANS
     device: int = 0
     count: int = 1  # right-hand sides a matrix
 
@@ -129,6 +130,10 @@ def _describe(call: Call, module: ModuleType) -> tuple[str, Types, Types, dict[s
             "solve": ([matrices, sides], [sides], {}),
             "substitute": ([matrices, sides, indices], [sides], system),
         }[call.output]
+    if call.output in PFAFFIANS:
+        result = (call.dtype, (call.batch,)) if call.output == "pf" else matrices
+        attributes = {"outputs": call.output, "skew_symmetrize": True}
+        return "jax_rocm_ext_pfaffian_v1", [matrices], [result], attributes
     target = "jax_rocm_ext_det_v1"
     results = {call.output: (call.dtype, (call.batch,)) if call.output == "det" else matrices}
     asked = [*results.values(), ("uint8", ())], {"outputs": f"{call.output},workspace"}

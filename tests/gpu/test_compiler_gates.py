@@ -23,6 +23,8 @@ FAMILIES_WITH_WIDE_LOADS = {
     "det_registers",
     "det_tiles",
     "lu_columns",
+    "pf_registers",
+    "pf_tiles",
     "solve_registers",
     "solve_tiles",
     "subtract_products",

@@ -20,12 +20,22 @@ from factorisations import (
 # On a compute unit: two waves of 64 for each of four SIMDs, or six of 32 for each of two.
 LEAST_WAVES = {target: 8 if is_cdna(target) else 12 for target in TARGETS}
 LEAST_SHARE = 0.35
-# The real solves' tiles of 16 miss that. They are held to what they have.
+# The real solves' tiles of 16 miss that, and so do most of the Pfaffians'. They are held to what
+# they have.
 LOWER_SHARES = {
     "solve_tiles<LuJob<Tile<float, 8, 1, 2, 4, 4>>>": 0.31,
     "solve_tiles<CholeskyJob<Tile<float, 8, 1, 2, 4, 4>>>": 0.31,
     "solve_tiles<LuJob<Tile<double, 8, 1, 2, 4, 4>>>": 0.25,
     "solve_tiles<CholeskyJob<Tile<double, 8, 1, 2, 4, 4>>>": 0.31,
+    "pf_tiles<SkewTile<float, 16, 8, 1>>": 0.19,
+    "pf_tiles<SkewTile<float, 32, 8, 1>>": 0.33,
+    "pf_tiles<SkewTile<float, 64, 32, 1>>": 0.29,
+    "pf_tiles<SkewTile<double, 16, 8, 1>>": 0.17,
+    "pf_tiles<SkewTile<double, 32, 16, 1>>": 0.20,
+    "pf_tiles<SkewTile<double, 64, 32, 2>>": 0.18,
+    "pf_tiles<SkewTile<Complex<double>, 16, 8, 1>>": 0.33,
+    "pf_tiles<SkewTile<Complex<double>, 32, 16, 2>>": 0.31,
+    "pf_tiles<SkewTile<Complex<double>, 64, 32, 4>>": 0.31,
 }
 
 on_every_target = pytest.mark.parametrize("target", TARGETS)
@@ -64,7 +74,7 @@ def searches_by_dpp(kernel: Kernel, tile: Tile) -> bool:
 
 @on_every_target
 def test_pivots_are_found_by_dpp(target: str) -> None:
-    kernels = kernels_of(target, "det_tiles", "lu_columns")
+    kernels = kernels_of(target, "det_tiles", "lu_columns", "pf_tiles")
     kernels += [k for k in kernels_of(target, "solve_tiles") if job_of(k) == "LuJob"]
     faulty = [k for k in kernels if not searches_by_dpp(k, tile_of(k))]
     assert {k.name: exchanges_of_a_search(k, tile_of(k)) for k in faulty} == {}
@@ -72,7 +82,7 @@ def test_pivots_are_found_by_dpp(target: str) -> None:
 
 def test_share_of_multiply_adds() -> None:
     served = {x.kernel.name for x in launches("gfx942") if x.call.n >= 16}
-    tiles = kernels_of("gfx942", "det_tiles", "solve_tiles")
+    tiles = kernels_of("gfx942", "det_tiles", "solve_tiles", "pf_tiles")
     tiles = [k for k in tiles if k.name in served and job_of(k) in ELIMINATIONS]
     shares = {k.name: multiply_add_share(plain_round(k, tile_of(k))) for k in tiles}
     least = dict.fromkeys(shares, LEAST_SHARE) | LOWER_SHARES

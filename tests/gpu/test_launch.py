@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from code_objects import is_cdna
-from scenario import DTYPES, MOCK_STREAM, SOLVES, Call, call_on_mock, served_gpu
+from scenario import DTYPES, MOCK_STREAM, PFAFFIANS, SOLVES, Call, call_on_mock, served_gpu
 from toolchain import built_module
 
 
@@ -21,10 +21,11 @@ def test_a_matrix_in_registers_takes_one_launch_and_its_cofactors_two(tmp_path: 
     assert list(map(len, outcome.launches_by_call)) == [launches[call.output] for call in calls]
 
 
-def test_a_solve_takes_one_launch_on_xlas_stream(tmp_path: Path) -> None:
+def test_a_solve_or_a_pfaffian_takes_one_launch_on_xlas_stream(tmp_path: Path) -> None:
     calls = [
         Call(dtype, 300, n, task, count=5) for dtype in DTYPES for n in (3, 64) for task in SOLVES
     ]
+    calls += [Call(dtype, 300, n, task) for dtype in DTYPES for n in (4, 64) for task in PFAFFIANS]
     outcome = call_on_mock(calls, tmp_path)
     assert outcome.errors == [""] * len(calls)
     streams = [[launch["stream"] for launch in call] for call in outcome.launches_by_call]
@@ -77,7 +78,7 @@ def test_a_refused_launch_fails_its_own_call_and_no_other(tmp_path: Path) -> Non
 
 def test_an_empty_batch_launches_nothing(tmp_path: Path) -> None:
     calls = [Call("float32", 0, 3), Call("float32", 0, 300)]
-    calls += [Call("float32", 0, 9, task) for task in SOLVES]
+    calls += [Call("float32", 0, 10, task) for task in SOLVES + PFAFFIANS]
     calls += [Call("float32", 2, 9, task, count=0) for task in ("solve", "substitute")]
     outcome = call_on_mock(calls, tmp_path)
     assert (outcome.errors, outcome.launches) == ([""] * len(calls), [])
