@@ -30,6 +30,9 @@ MAX_EXPANDED_DEGREE = 3
 _CANCELLATION = 8
 _MAX_CANCELLATION = 256
 
+# Bits left free above a product of directions that are each divided by a pivot.
+_HEADROOM = 12
+
 _SIGNATURE = matrix_primitive.Signature(("a", "a direction"), {"derivative": like_last_operand})
 
 
@@ -40,9 +43,10 @@ class Polynomial:
     root: int
     # Gives the logarithm of its modulus, its value, and the gradient of its logarithm.
     factor: Callable[[Array, Implementation | None], Sequence[Array]]
-    # Two forms of its cofactors that JAX can differentiate at any rank.
+    # Two forms of its cofactors that JAX can differentiate at any rank. The second also takes the
+    # least pivot that it may divide a direction by.
     expanded: Callable[[Array], Array]
-    pivoted: Callable[[Array, Implementation | None], Array]
+    pivoted: Callable[[Array, float, Implementation | None], Array]
     # The part of a direction that it depends on.
     project: Callable[[Array], Array] = lambda direction: direction
 
@@ -111,7 +115,10 @@ def _choose(
         if isinstance(degree, int) and degree <= MAX_EXPANDED_DEGREE:
             return [differentiated(polynomial.expanded, a, *directions)]
         log, value, log_gradient = polynomial.factor(a, implementation)
-        exact = functools.partial(differentiated, lambda a: polynomial.pivoted(a, implementation))
+        least = 2.0 ** ((_HEADROOM - jnp.finfo(a.dtype).maxexp) / order)
+        exact = functools.partial(
+            differentiated, lambda a: polynomial.pivoted(a, least, implementation)
+        )
         quick = from_inverse(polynomial, value, log_gradient, directions)
         hard = _is_hard(polynomial.root, a, log, value, log_gradient, order)
         sharded = compat.partitions(ctx) > 1
@@ -171,12 +178,14 @@ def _is_hard(root: int, a: Array, log: Array, value: Array, inverse: Array, orde
 
 def cancels(inverse: Array, largest: Array, order: int, root: int = 1) -> Array:
     """Whether `from_inverse` would cancel. `largest` is the size of the largest entry of each."""
-    n = inverse.shape[-1]
-    limit = (
-        min(_CANCELLATION * n**order, _MAX_CANCELLATION) if isinstance(n, int) else _CANCELLATION
-    )
     normalised = inverse * (1 / largest)[..., None, None].astype(inverse.dtype)
-    return _share_left(normalised, order + 1, root) < limit**-2
+    return (
+        _share_left(normalised, order + 1, root) < most_cancellation(inverse.shape[-1], order) ** -2
+    )
+
+
+def most_cancellation(n: int, order: int) -> float:
+    return min(_CANCELLATION * n**order, _MAX_CANCELLATION) if isinstance(n, int) else _CANCELLATION
 
 
 def _share_left(x: Array, size: int, root: int) -> Array:

@@ -40,14 +40,18 @@ def through_inverse(form: Form, call: Call, a: Array) -> list[Array]:
     return [results[name] for name in call.outputs]
 
 
-def at_any_rank(factor: Factor | None, a: Array) -> Array:
-    """The cofactors, which JAX can differentiate; without `factor`, only their value."""
+def at_any_rank(factor: Factor | None, a: Array, least: float = 0) -> Array:
+    """The cofactors, which JAX can differentiate; without `factor`, only their value.
+
+    No direction is divided by a pivot under `least`, which may be a rounding error of rounding
+    errors. The result is then a multiple of that pivot, and has no digit right.
+    """
     fixed = lax.stop_gradient(a)
     scales, exponent = scaling(fixed)
     balanced = floats.shift(fixed, -scales)
     if factor is not None:
         balanced += floats.scale(a - fixed, -scales)
-    result, rest = of_balanced(factor, balanced)
+    result, rest = of_balanced(factor, balanced, least)
     return floats.scale(result, (exponent + rest)[..., None, None] - scales)
 
 
@@ -58,7 +62,7 @@ def scaling(a: Array) -> tuple[Array, Array]:
     return balance.exponents(a, keep=jnp.finfo(a.dtype).maxexp // 4)
 
 
-def of_balanced(factor: Factor | None, a: Array) -> tuple[Array, Array]:
+def of_balanced(factor: Factor | None, a: Array, least: float) -> tuple[Array, Array]:
     """As `at_any_rank`, but gives a matrix and the exponent of a constant that multiplies it.
 
     Complete pivoting gives constant matrices with `left @ a @ right = diag(1, ..., 1, d1, d2, d3)`.
@@ -71,21 +75,19 @@ def of_balanced(factor: Factor | None, a: Array) -> tuple[Array, Array]:
     if not isinstance(n, int):  # so that the matrix is sure to have a tail
         padded = jnp.pad(a, [(0, 0)] * (a.ndim - 2) + [(0, _TAIL)] * 2)
         padded = jnp.where(index(padded, -1) >= n, _identity_like(padded), padded)
-        result, exponent = _in_diagonal_frame(factor, padded)
+        result, exponent = _in_diagonal_frame(factor, padded, least)
         return result[..., :n, :n], exponent
-    return _in_diagonal_frame(factor, a)
+    return _in_diagonal_frame(factor, a, least)
 
 
-def _in_diagonal_frame(factor: Factor | None, a: Array) -> tuple[Array, Array]:
+def _in_diagonal_frame(factor: Factor | None, a: Array, least: float) -> tuple[Array, Array]:
     head = a.shape[-1] - _TAIL
     fixed = lax.stop_gradient(a)
     left, pivots, right, sign = _diagonalise(fixed)
     mantissa, exponent = floats.product(pivots[..., :head])
 
-    # Below rank n - 3 the mantissa is zero, as are the first three derivatives. Or it holds
-    # rounding errors of rounding errors, by which a direction would overflow if it were divided.
+    # Below rank n - 3 the mantissa is zero, as are the first three derivatives.
     leading = index(a, -1)[..., 0, :] < head
-    least = 0 if factor is None else 2.0 ** (-3 * jnp.finfo(a.dtype).maxexp // 8)
     left /= jnp.where(leading & (abs(pivots) > least), pivots, 1)[..., :, None]
     frame = jnp.where(leading, 1, pivots)[..., None] * _identity_like(left)
     if factor is not None:

@@ -19,7 +19,9 @@ DETERMINANT = cofactor_derivatives.Polynomial(
     root=1,
     factor=lambda a, how: factor(a, ("logabsdet", "det", "inverse_t"), implementation=how),
     expanded=polynomials.cofactors,
-    pivoted=lambda a, how: cofactors.at_any_rank(functools.partial(factor, implementation=how), a),
+    pivoted=lambda a, least, how: cofactors.at_any_rank(
+        functools.partial(factor, implementation=how), a, least
+    ),
 )
 
 derivative_p = cofactor_derivatives.define("jax_rocm_ext_cofactor_derivative", DETERMINANT)

@@ -17,6 +17,7 @@ class Call:
     outputs: tuple[Output, ...]
     skew_symmetrize: bool
     export: bool = False
+    bytes_in_loop: int | None = None  # of the operand, if the call is a step of a CPU's loop
 
     def order_is(self, n: int) -> bool:
         return isinstance(self.n, int) and self.n == n

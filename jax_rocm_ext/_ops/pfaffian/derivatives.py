@@ -19,7 +19,7 @@ _PFAFFIAN = cofactor_derivatives.Polynomial(
     root=2,
     factor=lambda a, how: factor(a, ("logabspf", "pf", "log_gradient"), implementation=how),
     expanded=lambda a: expansion.cofactors(expansion.skew_part(a)),
-    pivoted=lambda a, _: pivoted.cofactors(a),
+    pivoted=lambda a, least, _: pivoted.cofactors(a, least),
     project=expansion.skew_part,
 )
 

@@ -60,7 +60,7 @@ def cofactors(skew: Array) -> Array:
         functools.reduce(
             operator.mul,
             (flat.at[..., place].get(mode="promise_in_bounds") for place in factors),
-            jnp.zeros_like(skew) + coefficient.astype(skew.dtype),
+            jnp.broadcast_to(coefficient.astype(skew.dtype), skew.shape),
         )
         for coefficient, factors in zip(coefficients, places, strict=True)
     )

@@ -13,27 +13,27 @@ from jax_rocm_ext._ops.pfaffian.steps import Step
 _TAIL = 6
 
 
-def cofactors(a: Array) -> Array:
+def cofactors(a: Array, least: float) -> Array:
     """Complete pivoting leaves the smallest pivots in a tail, whose cofactors are polynomials."""
     n = a.shape[-1]
     if isinstance(n, int):
-        return _with_tail(a)
+        return _with_tail(a, least)
     # Pairs of their own, so that the matrix is sure to have a tail and a step before it.
     extra = _TAIL + 2
     index = jnp.arange(n + extra)
     is_pair = (index[:, None] >= n) & (index[:, None] % 2 == 0) & (index == index[:, None] + 1)
     padded = jnp.where(is_pair, 2, jnp.pad(a, [(0, 0)] * (a.ndim - 2) + [(0, extra)] * 2))
-    return _with_tail(padded)[..., :n, :n]
+    return _with_tail(padded, least)[..., :n, :n]
 
 
-def _with_tail(a: Array) -> Array:
+def _with_tail(a: Array, least: float) -> Array:
     scales = _scales(lax.stop_gradient(a))
     of_entries = balance.of_entries(scales)
     a = floats.scale(expansion.skew_part(a), -of_entries)
-    a, left, done = steps.eliminate(a, (a.shape[-1] - _TAIL) // 2, steps.anywhere)
+    a, left, done = steps.eliminate(a, (a.shape[-1] - _TAIL) // 2, steps.anywhere, least)
 
     ranks = jnp.where(left, jnp.cumsum(left, -1, np.int32), 0)
-    picks = (ranks[..., None] == np.arange(1, 1 + _TAIL, dtype=np.int32)).astype(a.dtype)
+    picks = jnp.stack([ranks == 1 + k for k in range(_TAIL)], -1).astype(a.dtype)
     tail = expansion.skew_part(matmul(picks.mT, matmul(a, picks)))
     of_tail = expansion.cofactors(tail) * done.sign.prod(0)[..., None]
     unit = inner(of_tail, tail)[..., None] / -_TAIL  # minus half of its Pfaffian, by Euler's rule

@@ -53,7 +53,7 @@ def skew_entries(a: Array, skew_symmetrize: bool) -> tuple[Array, Array]:
     i, j = (lax.broadcasted_iota(np.int32, a.shape, a.ndim - axis) for axis in (2, 1))
     m, e = floats.split(jnp.where(i != j if skew_symmetrize else i < j, a, 0))
     common = jnp.maximum(e, e.mT)
-    aligned = lax.optimization_barrier(_times_power_of_two(m, e - common))
+    aligned = _times_power_of_two(m, e - common)
     m, e = floats.split(aligned - aligned.mT)
     return m, jnp.maximum(e + common - int(skew_symmetrize), floats.EXPONENT_OF_ZERO)
 

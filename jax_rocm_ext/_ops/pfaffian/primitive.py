@@ -9,6 +9,7 @@ from jax.core import ShapedArray
 from jax.interpreters import mlir
 
 from jax_rocm_ext._core import compat, lowering, matrix_primitive, routing
+from jax_rocm_ext._core.compat import program
 from jax_rocm_ext._core.matrix_primitive import Form, like_last_operand, real_scalar, scalar
 from jax_rocm_ext._core.routing import Implementation
 from jax_rocm_ext._ops.pfaffian.call import MATRIX_OUTPUTS, Call, Output
@@ -46,7 +47,13 @@ def _choose(
 ) -> Form:
     (aval,) = ctx.avals_in
     assert isinstance(aval, ShapedArray)
-    call = Call(platform, aval.shape[-1], outputs, skew_symmetrize, compat.is_export(ctx))
+    export = compat.is_export(ctx)
+    in_loop = not export and platform == "cpu" and compat.partitions(ctx) == 1
+    in_loop = in_loop and any(
+        x.in_loop for x in program.uses_of(aval) if x.primitive == factor_p.name
+    )
+    nbytes = aval.size * aval.dtype.itemsize if in_loop else None
+    call = Call(platform, aval.shape[-1], outputs, skew_symmetrize, export, nbytes)
     route = routing.choose(ROUTES, call, platform, implementation)
     return functools.partial(route.form or _call_kernel, call)
 

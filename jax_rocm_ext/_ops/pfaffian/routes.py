@@ -5,11 +5,18 @@ JAX has no Pfaffian, and the plain form passes over memory at every step. So not
 
 from jax_rocm_ext._core import backends, routing
 from jax_rocm_ext._core.routing import Route
-from jax_rocm_ext._ops.pfaffian import expansion, plain
+from jax_rocm_ext._ops.pfaffian import checked, expansion, plain
 from jax_rocm_ext._ops.pfaffian.call import Call
 
 MAX_CPU_ORDER = 1 << 15
 MAX_GPU_ORDER = 64  # as in csrc/plan/pfaffian.h
+
+# In a loop a call costs about 0.5 us, and so does the formula with an operand of this size.
+_MAX_STEP_BYTES = 256
+
+
+def _is_small_step(call: Call) -> bool:
+    return call.bytes_in_loop is not None and call.bytes_in_loop <= _MAX_STEP_BYTES and call.n <= 4
 
 
 def _fits_kernel(call: Call) -> bool:
@@ -24,6 +31,14 @@ ROUTES: tuple[Route[Call], ...] = (
         "the result is an entry, and XLA fuses that with its neighbours",
         lambda call: call.order_is(2) and {"pf", "cofactors"}.issuperset(call.outputs),
         expansion.of_order_two,
+        preferred=True,
+    ),
+    Route(
+        "small",
+        f"In a CPU's loop, n = 2 or 4, up to {_MAX_STEP_BYTES} bytes",
+        "the work is too small to repay a call, which would keep XLA from compiling the loop whole",
+        _is_small_step,
+        checked.factor,
         preferred=True,
     ),
     Route(

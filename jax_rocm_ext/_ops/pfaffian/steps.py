@@ -51,8 +51,11 @@ def anywhere(a: Array, left: Array) -> tuple[Array, Array]:
     return _largest(abs(_column(sizes, column)), left & (_indices(left) != column)), column
 
 
-def eliminate(a: Array, count: int, search: Search) -> tuple[Array, Array, Step]:
-    """After `count` steps: the matrices, which indices are left, and the steps, stacked."""
+def eliminate(a: Array, count: int, search: Search, least: float = 0) -> tuple[Array, Array, Step]:
+    """After `count` steps: the matrices, which indices are left, and the steps, stacked.
+
+    No derivative is divided by a pivot under `least`.
+    """
 
     def step(state: tuple[Array, Array], _: Array) -> tuple[tuple[Array, Array], Step]:
         a, left = state
@@ -67,9 +70,7 @@ def eliminate(a: Array, count: int, search: Search) -> tuple[Array, Array, Step]
         # Near one, so that the quotient's derivatives do not overflow.
         scale = reciprocal_size(pivot)
         t = jnp.where(left, u, 0) * scale / jnp.where(pivot == 0, 1, pivot * scale)
-        # They still would for a pivot so small that the result, its multiple, is negligible.
-        is_negligible = floats.magnitude(pivot) < 2.0 ** (-3 * jnp.finfo(a.dtype).maxexp // 8)
-        t = jnp.where(is_negligible, lax.stop_gradient(t), t)
+        t = jnp.where(floats.magnitude(pivot) < least, lax.stop_gradient(t), t)
         return (a + _wedge(t, v), left), Step(is_row, is_column, pivot, sign, t, v)
 
     start = a, jnp.ones_like(a[..., 0], bool)

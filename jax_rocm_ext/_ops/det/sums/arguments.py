@@ -38,7 +38,8 @@ def factors_of(blocks: Sequence[Any], weights: Any) -> tuple[list[Array], np.dty
     weights = jnp.ones((), wide) if weights is None else weights.astype(wide)
     # An empty block is a factor of one, of which only the batch matters.
     for empty in (x for x in arrays if x.shape[-1] == 0):
-        weights = weights * jnp.ones_like(empty, wide).prod((-2, -1))
+        ones = jnp.ones_like(empty, wide).prod((-2, -1))
+        weights = jnp.multiply(*jnp.broadcast_arrays(weights, ones))
     real = jnp.finfo(wide).dtype
     kept = (x.astype(wide if jnp.iscomplexobj(x) else real) for x in arrays if x.shape[-1] != 0)
     return [stack(weights[..., None, None]), *map(stack, kept)], dtype

@@ -8,7 +8,9 @@ import dataclasses
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +19,7 @@ from jax import Array, lax
 from jax_rocm_ext._core import cofactor_derivatives, floats, repairs
 from jax_rocm_ext._core.products import inner, matmul
 from jax_rocm_ext._ops.det import cofactors, polynomials
+from jax_rocm_ext._ops.det.call import Output
 from jax_rocm_ext._ops.det.cofactors import Factor
 from jax_rocm_ext._ops.det.derivatives import DETERMINANT
 from jax_rocm_ext._ops.det.sums import scaled
@@ -48,19 +51,38 @@ def _of_entries(value: Scaled, cofactors: Array, directions: Mapping[int, Array]
     return Expansion({(): value, **values}, {(): cofactors}, {(): unit})
 
 
+class Factored(NamedTuple):
+    """A block's determinants, and their inverses if its expansion needs them."""
+
+    sign: Array
+    log: Array
+    inverse_t: Array | None = None
+
+
+def factored(
+    factor: Factor, a: Array, *, is_real: bool, moves: bool, has_cofactors: bool
+) -> Factored:
+    n = a.shape[-1]
+    inverts = n != 1 and (moves or (n != 2 and has_cofactors))
+    outputs: tuple[Output, ...] = ("sign", "logabsdet", "inverse_t")
+    sign, log, *inverse_t = factor(a.real if is_real else a, outputs[: 2 + inverts])
+    return Factored(sign.astype(a.dtype), log, *(x.astype(a.dtype) for x in inverse_t))
+
+
 def of_block(
     factor: Factor,
     a: Array,
+    own: Factored,
     directions: Mapping[int, Array],
     *,
-    is_real: bool,
+    shares: Array | None,
     has_cofactors: bool,
     may_gather: bool,
 ) -> Expansion:
-    n, given = a.shape[-1], a.real if is_real else a
-    if n == 1 or (not directions and (n == 2 or not has_cofactors)):
-        sign, log = factor(given, ("sign", "logabsdet"))
-        det = Scaled(sign.astype(a.dtype), log)
+    """`shares` has the size of each term over that of the sum, for a second derivative of it."""
+    n, (sign, log, inverse_t) = a.shape[-1], own
+    if inverse_t is None:
+        det = Scaled(sign, log)
         if has_cofactors or directions:
             return _of_entries(det, polynomials.cofactors(a), directions)
         return Expansion({(): det}, {}, {})
@@ -71,9 +93,7 @@ def of_block(
     of_cofactors = [c for c in choices if has_cofactors and len(c) < degree]
     order = max(map(len, [*of_cofactors, *(c[:-1] for c in of_values)]))
 
-    sign, log, inverse_t = factor(given, ("sign", "logabsdet", "inverse_t"))
-    hard = _is_hard(inverse_t, order, len(directions)) & ~jnp.isnan(log)
-    sign, inverse_t = sign.astype(a.dtype), inverse_t.astype(a.dtype)
+    hard = _is_hard(inverse_t, order, list(directions.values()), shares) & ~jnp.isnan(log)
 
     @functools.cache
     def from_inverse(choice: Choice) -> Array:
@@ -116,7 +136,9 @@ def _inner(a: Array, b: Array) -> Array:
     return inner(a, b)[..., None, None]
 
 
-def _is_hard(inverse: Array, order: int, directions: int) -> Array:
+def _is_hard(
+    inverse: Array, order: int, directions: Sequence[Array], shares: Array | None
+) -> Array:
     """For the derivatives of the cofactors up to `order`."""
     hard = ~jnp.isfinite(inverse).all((-2, -1))
     if not directions:
@@ -125,7 +147,27 @@ def _is_hard(inverse: Array, order: int, directions: int) -> Array:
     # A derivative is a sum of products of `order + 1` entries.
     bound = float(jnp.finfo(inverse.dtype).max) ** (0.5 / (order + 1))
     hard |= (largest > bound) | (largest < 1 / bound)
-    return hard | cofactor_derivatives.cancels(inverse, largest, order) if order else hard
+    if not order:
+        return hard
+    cancels = cofactor_derivatives.cancels(inverse, largest, order)
+    if shares is None:
+        return hard | cancels
+    steep = functools.reduce(operator.or_, (_is_steep(inverse, v, shares) for v in directions))
+    return hard | (cancels & steep)
+
+
+def _is_steep(inverse_t: Array, direction: Array, shares: Array) -> Array:
+    """Whether the direction changes a term, for its size, far more than it changes the sum.
+
+    If not, what cancels in the term is no larger than the product of two slopes, which the second
+    derivative of the logarithm has anyway. So a row that is merely small needs no repair.
+    """
+    slopes = inner(floats.magnitude(inverse_t), floats.magnitude(direction))
+    of_terms = shares * slopes
+    of_sum = jnp.where(jnp.isfinite(of_terms), of_terms, 0).max(-1, keepdims=True)
+    steep = slopes > cofactor_derivatives.most_cancellation(inverse_t.shape[-1], 1) * of_sum
+    repeats = [i for i, size in enumerate(steep.shape) if size != inverse_t.shape[i]]
+    return steep.any(repeats, keepdims=True)
 
 
 def _by_pivoting(
@@ -172,10 +214,12 @@ def _derivatives(
     factor: Factor | None, a: Array, directions: Mapping[int, Array]
 ) -> tuple[dict[Choice, Array], Array]:
     """Those of `cofactors.of_balanced` along each choice, and the exponent that they share."""
+    # The directions take half of the range already.
+    least = 2.0 ** (-3 * jnp.finfo(a.dtype).maxexp // 8) if factor else 0
 
     def expand(a: Array, *along: Array) -> tuple[dict[Choice, Array], Array]:
         if not along:
-            x, exponent = cofactors.of_balanced(factor, a)
+            x, exponent = cofactors.of_balanced(factor, a, least)
             return {(): x}, exponent
         number = list(directions)[len(along) - 1]
         lower, higher, exponent = jax.jvp(

@@ -16,10 +16,6 @@ from jax_rocm_ext._ops.det.sums.scaled import Scaled
 Along = tuple[tuple[int, ...], ...]  # for each direction, the factors that it moves
 
 
-def total(factors: Sequence[Expansion]) -> Scaled:
-    return _product(x.values[()] for x in factors).sum()
-
-
 def ratio(factors: Sequence[Expansion], whole: Scaled, along: Along) -> Array | None:
     """The sum's derivative along all directions, over `whole`. None stands for zero."""
     terms = _coefficients(factors, None, along).get(())
@@ -45,15 +41,15 @@ def _coefficients(
     products: dict[Choice, list[Scaled]] = collections.defaultdict(list)
     for takers in itertools.product(*along):
         choices = [tuple(i for i, t in enumerate(takers) if t == f) for f in range(len(factors))]
-        # In the order of `total`, so that a regular term is rounded here as it is there.
+        # In the order of the factors, so that a regular term is rounded here as in the sum.
         numbers = [
             (x.scales if f == own else x.values).get(choice)
             for f, (x, choice) in enumerate(zip(factors, choices, strict=True))
         ]
         if all(numbers):
-            products[() if own is None else choices[own]].append(_product(filter(None, numbers)))
+            products[() if own is None else choices[own]].append(product(filter(None, numbers)))
     return {choice: scaled.total(each) for choice, each in products.items()}
 
 
-def _product(numbers: Iterable[Scaled]) -> Scaled:
+def product(numbers: Iterable[Scaled]) -> Scaled:
     return functools.reduce(operator.mul, numbers)

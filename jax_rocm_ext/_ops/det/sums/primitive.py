@@ -34,6 +34,7 @@ from jax_rocm_ext._ops.det.primitive import factor
 from jax_rocm_ext._ops.det.sums import expansions, leibniz
 from jax_rocm_ext._ops.det.sums.arguments import unstacked
 from jax_rocm_ext._ops.det.sums.leibniz import Along
+from jax_rocm_ext._ops.det.sums.scaled import Scaled
 
 Direction = Mapping[int, Any]  # its parts, by the number of the factor
 
@@ -84,15 +85,36 @@ def _choose(
         count = operands[0].shape[-2]
         matrices, directions = split([unstacked(x, count) for x in operands], along)
 
-        def expand(f: int) -> expansions.Expansion:
-            own = {i: direction[f] for i, direction in enumerate(directions) if f in direction}
-            if f == 0:
-                return expansions.of_weights(matrices[f], own)
-            options = {"is_real": real[f], "has_cofactors": str(f) in outputs}
-            return expansions.of_block(compute, matrices[f], own, may_gather=may_gather, **options)
-
-        factors = list(map(expand, range(len(matrices))))
-        whole = leibniz.total(factors)
+        moves = [
+            {i: direction[f] for i, direction in enumerate(directions) if f in direction}
+            for f in range(len(matrices))
+        ]
+        weights = expansions.of_weights(matrices[0], moves[0])
+        blocks = {
+            f: expansions.factored(
+                compute, a, is_real=real[f], moves=bool(moves[f]), has_cofactors=str(f) in outputs
+            )
+            for f, a in enumerate(matrices)
+            if f > 0
+        }
+        terms = leibniz.product(
+            [weights.values[()], *(Scaled(x.sign, x.log) for x in blocks.values())]
+        )
+        whole = terms.sum()
+        is_second = len(along) + any(name.isdigit() for name in outputs) == 2
+        expand = functools.partial(
+            expansions.of_block,
+            compute,
+            shares=(terms / whole).size() if is_second else None,
+            may_gather=may_gather,
+        )
+        factors = [
+            weights,
+            *(
+                expand(matrices[f], x, moves[f], has_cofactors=str(f) in outputs)
+                for f, x in blocks.items()
+            ),
+        ]
 
         def result(name: str, zero: Array) -> Array:
             if name in _SCALARS:

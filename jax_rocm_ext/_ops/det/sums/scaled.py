@@ -33,6 +33,9 @@ class Scaled:
         root, mantissa = (x.astype(matrices.dtype)[..., None, None] for x in (root, self.mantissa))
         return matrices * root * mantissa * root
 
+    def size(self) -> Array:
+        return abs(self.mantissa) * jnp.exp(self.log)
+
     def signed_log(self) -> tuple[Array, Array]:
         log = jnp.log(abs(self.mantissa)) + self.log  # NaN if infinite terms have cancelled
         return jnp.where(jnp.isnan(log), jnp.nan, jnp.sign(self.mantissa)), log
