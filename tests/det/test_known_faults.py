@@ -155,6 +155,17 @@ def test_hessian_of_det_as_a_line_passes_through_zero(n, axis):
     assert_within(np.reshape(hessians, expected.shape), expected, tolerance)
 
 
+@pytest.mark.full
+@pytest.mark.no_kernel
+@pytest.mark.unoptimised
+def test_second_derivative_of_det_with_four_tiny_pivots():
+    a = np.diag([1] * 4 + [1e-15] * 4)
+    a[4:, 0] = a[1, 4:] = 1
+    a, v = np.float32(100 * a), np.random.default_rng(0).standard_normal((8, 8), np.float32)
+    found = jnp.vdot(jax.jit(lambda a: jax.jvp(jax.grad(jrx.det), (a,), (v,))[1])(a), v)
+    np.testing.assert_allclose(found, exact.derivative("det", a, v, v), rtol=1e-4)
+
+
 def test_inverse_of_a_matrix_that_reads_as_scaled_either_way(implementation):
     b = np.float32([[-0.834, 0.83, -0.752], [-0.5, -0.698, -0.867], [-3.63e-6, 0, -0.565]])
     scale = np.float32(2) ** np.float32([5, 8, -13])

@@ -269,3 +269,25 @@ def test_slogdet_and_logsumexp_fail_on_these_cases():
     failed = {case.name for case, x in zip(cases, gradient, strict=True) if np.isnan(x).any()}
     assert "a row of zeros" in failed
     assert "ranks (1, 4, 2)" not in failed
+
+
+@pytest.mark.full
+@pytest.mark.no_kernel
+@pytest.mark.parametrize("dtype", ["float32"])
+def test_a_distant_particle_needs_no_repair(dtype):
+    """Its row is small, by another factor in each term, and so is that row of the direction."""
+    random = np.random.default_rng(0)
+    a, v = random.standard_normal((2, TERMS, 6, 6)) + 3 * np.eye(6)
+    scales = np.ones((TERMS, 6, 1))
+    scales[:, 2, 0] = 1e-3, 1e-5, 1e-7
+    a, v = ((x * scales).astype(dtype) for x in (a, v))
+    second = jax.jit(lambda a, v: jax.jvp(jax.grad(lambda a: jrx.logsumdet(a)[1]), (a,), (v,))[1])
+
+    def with_calls(*operands):
+        with routes.kernels_called() as calls:
+            return np.asarray(second(*operands)), calls
+
+    (found, calls), (_, of_even_rows) = with_calls(a, v), with_calls(a / scales, v / scales)
+    assert calls.total() == of_even_rows.total() > 0
+    (expected,) = exact([a], [v])[3]
+    assert_within(found, expected, 1e-5 * abs(expected).max((0, 2), keepdims=True))

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import routes
 from jax import export
 from jax.experimental import checkify
 from jax.sharding import PartitionSpec as P
@@ -59,6 +60,28 @@ def test_vmap_and_scan():
     stacked = np.moveaxis(a.reshape(2, 3, 6, 6), 1, -1)
     found = jax.lax.map(jax.checkpoint(jax.vmap(jrx.pf, -1)), stacked)
     np.testing.assert_allclose(found.ravel(), by_pfapack(a))
+
+
+@pytest.mark.parametrize(("n", "dtype"), [(2, "complex64"), (4, "float32")])
+@pytest.mark.skipif("routes.backend().is_gpu", reason="of a CPU's loops")
+def test_a_step_of_a_loop_takes_no_call_at_any_size(n, dtype):
+    def results(a):
+        pf, pull_back = jax.vjp(jrx.pf, a)
+        gradient = jax.grad(lambda a: jrx.slogpf(a).logabspf)(a)
+        return *jrx.slogpf_and_inv(a), pf, pull_back(jnp.ones_like(pf))[0], gradient
+
+    a = (gaussian(5, n, dtype) * np.array([1, 3, 1e-15, 1e15, 0])[:, None, None]).astype(dtype)
+    with routes.proof_of("xla"):
+        found = jax.block_until_ready(jax.jit(functools.partial(jax.lax.map, results))(a))
+    for each, expected in zip(found, jax.jit(jax.vmap(results))(a), strict=True):
+        np.testing.assert_allclose(each, expected, rtol=1e-5)
+
+
+def test_rank_promotion_may_be_forbidden():
+    a = np.ones((3, 2, 8, 8))
+    with jax.numpy_rank_promotion("raise"):
+        assert "while" in jax.jit(jax.hessian(jrx.pf)).lower(a[0, 0]).as_text()
+        assert jax.eval_shape(jrx.logsumdet, a, a[..., :0, :0], weights=np.ones(2))[1].shape == (3,)
 
 
 def test_checkify():

@@ -13,11 +13,11 @@ from .oracles import by_pfapack, exact, exact_gradient, gaussian, integers, skew
 from .results import check, results_of
 
 DTYPES = ("float32", "float64", "complex64", "complex128")
-# Each type meets each kernel. The plain form has one program for all orders but 4.
+# Each type meets each kernel. The plain form has one program for all orders from 6.
 SHAPES = [(dtype, n) for dtype in DTYPES for n in (4, 10)]
 SHAPES += [("float32", 2), ("complex128", 2), ("float32", 6), ("float64", 8), ("float32", 8)]
 LARGER = [("float32", 34), ("complex64", 22), ("float64", 64), ("complex128", 38), ("float32", 70)]
-_PLAIN = {("float32", 4), ("float32", 10), ("complex128", 10)}
+_PLAIN = {("complex128", 2), ("float32", 4), ("float32", 10), ("complex128", 10)}
 
 
 def _has_kernel(n):

@@ -1,4 +1,4 @@
-"""A few matrices of n = 2 or 4 by their formula, or in the plain form if that may leave the range.
+"""A few matrices of n = 2 or 4 by the bare formula, or by the careful one if that may overflow.
 
 In a loop that XLA compiles whole, `cond` is a branch, and the processor does not wait for its test.
 """
@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jax_rocm_ext._core import floats
-from jax_rocm_ext._ops.pfaffian import expansion, plain
+from jax_rocm_ext._ops.pfaffian import expansion, formula
 from jax_rocm_ext._ops.pfaffian.call import Call, Output
 
 
@@ -32,5 +32,5 @@ def factor(call: Call, a: Array) -> list[Array]:
 
     is_in_range = (floats.magnitude(skew) < safe).all() & (floats.magnitude(pf) > safe**-2).all()
     return lax.cond(
-        is_in_range, lambda: list(map(result, call.outputs)), lambda: plain.factor(call, a)
+        is_in_range, lambda: list(map(result, call.outputs)), lambda: formula.factor(call, a)
     )

@@ -6,11 +6,13 @@ from jax import Array, lax
 
 from jax_rocm_ext._core import floats
 from jax_rocm_ext._core.products import inner, matmul
-from jax_rocm_ext._ops.pfaffian import balance, expansion, plain, steps
+from jax_rocm_ext._ops.pfaffian import balance, entries, expansion, steps
 from jax_rocm_ext._ops.pfaffian.steps import Step
 
 # Three pivots are never divided by, which makes as many derivatives of `pf` exact.
 _TAIL = 6
+# How far the steps before a pivot may have enlarged a direction.
+_GROWTH = 1024
 
 
 def cofactors(a: Array, least: float) -> Array:
@@ -30,7 +32,7 @@ def _with_tail(a: Array, least: float) -> Array:
     scales = _scales(lax.stop_gradient(a))
     of_entries = balance.of_entries(scales)
     a = floats.scale(expansion.skew_part(a), -of_entries)
-    a, left, done = steps.eliminate(a, (a.shape[-1] - _TAIL) // 2, steps.anywhere, least)
+    a, left, done = steps.eliminate(a, (a.shape[-1] - _TAIL) // 2, steps.anywhere, _GROWTH * least)
 
     ranks = jnp.where(left, jnp.cumsum(left, -1, np.int32), 0)
     picks = jnp.stack([ranks == 1 + k for k in range(_TAIL)], -1).astype(a.dtype)
@@ -52,6 +54,6 @@ def _scales(a: Array) -> Array:
     """Small lines stay small, as far as the range allows, and so come last. Mixed into others, they
     would turn derivatives that are zero by structure into rounding errors divided by their size."""
     kept = jnp.finfo(a.dtype).maxexp // 8
-    scales = balance.scales(plain.skew_entries(a, skew_symmetrize=True)[1])
+    scales = balance.scales(entries.of_matrices(a, skew_symmetrize=True)[1])
     short = scales.max(-1, keepdims=True) - scales
     return scales + short * kept // jnp.maximum(short.max(-1, keepdims=True), kept)

@@ -5,25 +5,22 @@ import numpy as np
 from jax import Array, lax
 
 from jax_rocm_ext._core import floats
-from jax_rocm_ext._ops.pfaffian import balance, expansion, steps
+from jax_rocm_ext._ops.pfaffian import balance, entries, formula, steps
 from jax_rocm_ext._ops.pfaffian.call import Call, Output
 from jax_rocm_ext._ops.pfaffian.steps import Step
 
 
 def factor(call: Call, a: Array) -> list[Array]:
-    mantissas, exponents = skew_entries(a, call.skew_symmetrize)
+    if call.order_is(2) or call.order_is(4):
+        return formula.factor(call, a)
+    mantissas, exponents = entries.of_matrices(a, call.skew_symmetrize)
     scales = balance.scales(exponents)
     taken, of_entries = scales.sum(-1, np.int32), balance.of_entries(scales)
-    nan = np.nan * (1 + 1j if jnp.iscomplexobj(a) else 1)
     is_finite = jnp.isfinite(mantissas).all((-2, -1), keepdims=True)
-    a = jnp.where(is_finite, _times_power_of_two(mantissas, exponents - of_entries), nan)
+    a = jnp.where(is_finite, entries.scaled(mantissas, exponents - of_entries), entries.nan_like(a))
 
-    done = None
-    if call.order_is(4):  # so that small integers stay exact
-        pivots = expansion.value(a)[..., None]
-    else:
-        _, _, done = steps.eliminate(a, call.n // 2, steps.in_last_column)
-        pivots = jnp.moveaxis((done.sign * done.pivot)[..., 0], 0, -1)
+    _, _, done = steps.eliminate(a, call.n // 2, steps.in_last_column)
+    pivots = jnp.moveaxis((done.sign * done.pivot)[..., 0], 0, -1)
     mantissa, exponent = floats.product(pivots)
     is_singular = (pivots == 0).any(-1)[..., None, None]
 
@@ -34,34 +31,17 @@ def factor(call: Call, a: Array) -> list[Array]:
             case "pf":
                 return floats.shift(mantissa, exponent + taken)
             case "cofactors":
-                x, rest = (expansion.cofactors(a), 0) if done is None else _cofactors(a, done)
-                return floats.shift(x, taken[..., None, None] + rest - of_entries)
-        x = -2 * expansion.cofactors(a) / pivots[..., None] if done is None else _inverse(a, done)
-        if name == "inverse":
-            return jnp.where(is_singular, nan, floats.shift(x, -of_entries))
-        return jnp.where(is_singular, 0, floats.shift(-x, -1 - of_entries))
+                x, rest = _cofactors(a, done)
+                x = floats.shift(x, taken[..., None, None] + rest - of_entries)
+            case "log_gradient":
+                x = jnp.where(is_singular, 0, floats.shift(-_inverse(a, done), -1 - of_entries))
+            case "inverse":
+                x = floats.shift(_inverse(a, done), -of_entries)
+                x = jnp.where(is_singular, entries.nan_like(x), x)
+        # XLA may have computed a row and its column apart, and rounded them differently.
+        return entries.mirrored(x)
 
     return list(map(result, call.outputs))
-
-
-def _times_power_of_two(x: Array, exponent: Array) -> Array:
-    return x * floats.power_of_two(exponent, jnp.finfo(x.dtype).dtype).astype(x.dtype)
-
-
-def skew_entries(a: Array, skew_symmetrize: bool) -> tuple[Array, Array]:
-    """The skew part as `floats.split` gives it, even where it is subnormal."""
-    i, j = (lax.broadcasted_iota(np.int32, a.shape, a.ndim - axis) for axis in (2, 1))
-    m, e = floats.split(jnp.where(i != j if skew_symmetrize else i < j, a, 0))
-    common = jnp.maximum(e, e.mT)
-    aligned = _times_power_of_two(m, e - common)
-    m, e = floats.split(aligned - aligned.mT)
-    return m, jnp.maximum(e + common - int(skew_symmetrize), floats.EXPONENT_OF_ZERO)
-
-
-def _mirrored(x: Array) -> Array:
-    """XLA may compute a row and its column apart, and round them differently."""
-    upper = jnp.triu(x, 1)
-    return upper - upper.mT
 
 
 def _inverse(a: Array, done: Step) -> Array:
@@ -69,7 +49,7 @@ def _inverse(a: Array, done: Step) -> Array:
         one = jnp.ones_like(step.pivot)
         return steps.border(x, one, step, one, 1 / step.pivot)[0], None
 
-    return _mirrored(lax.scan(border, jnp.zeros_like(a), done, reverse=True)[0])
+    return lax.scan(border, jnp.zeros_like(a), done, reverse=True)[0]
 
 
 def _cofactors(a: Array, done: Step) -> tuple[Array, Array]:
@@ -85,4 +65,4 @@ def _cofactors(a: Array, done: Step) -> tuple[Array, Array]:
 
     start = jnp.zeros_like(a), done.sign.prod(0) / -2
     (x, _), exponents = lax.scan(border, start, done, reverse=True)
-    return _mirrored(x), exponents.sum(0, np.int32)[..., None]
+    return x, exponents.sum(0, np.int32)[..., None]
