@@ -60,9 +60,9 @@ class SkewBalance {
   }
 
  private:
-  // A matrix is sparse if most entries are this many bits under one, and wide if its scales differ
-  // by as many.
-  static constexpr int kSmall = 8;
+  // A matrix counts as sparse if most entries are kSmall bits under one, and as wide if its scales
+  // differ by kWide bits.
+  static constexpr int kSmall = 3, kWide = 8;
   static constexpr int kMostFits = 32;
   // Each lift joins the leaves to one more index. Few matrices gain from more than two.
   static constexpr int kMostLifts = 4;
@@ -113,7 +113,7 @@ class SkewBalance {
     });
     const Whole n(lines_.order()), spread = lines_.largest(above) + lines_.largest(below);
     const Mask is_sparse = sum_of(found_) < half(n) * n;
-    return is_sparse && spread > Whole(kSmall);
+    return is_sparse && spread > Whole(kWide);
   }
 
   // Jacobi's iteration, damped since both ends of an entry move.

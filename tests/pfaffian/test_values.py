@@ -72,6 +72,7 @@ def test_scales_beside_small_entries(route, dtype, n):
     scales = np.random.default_rng(n).integers(-40, -20, (len(a), n))
     scales[:, -3:] = -56, -58, 1
     check(route, skew(a), dtype, scales)
+    check(route, skew(a)[:, ::-1, ::-1], dtype, scales[:, ::-1])
 
 
 @pytest.mark.parametrize(("dtype", "n"), [("complex128", 10), ("float32", 34), ("float64", 64)])

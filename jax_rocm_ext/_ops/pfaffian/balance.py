@@ -7,7 +7,7 @@ from jax import Array, lax
 from jax_rocm_ext._core import floats
 
 # As in that header.
-_SMALL = 8
+_SMALL, _WIDE = 3, 8
 _MOST_FITS = 32
 _MOST_LIFTS = 4
 _LARGE = 1
@@ -22,7 +22,7 @@ def scales(exponents: Array) -> Array:
     """The exponent to take out of each row and its column, given those of a skew matrix."""
     first = _from_start(exponents, jnp.zeros_like(exponents[..., 0]))
     is_sparse = (exponents - of_entries(first) >= -_SMALL).astype(np.float32).mean((-2, -1)) < 0.5
-    is_hard = is_sparse & (jnp.ptp(first, -1) > _SMALL)
+    is_hard = is_sparse & (jnp.ptp(first, -1) > _WIDE)
 
     def better() -> Array:
         second = _from_start(exponents, _fit(exponents))
