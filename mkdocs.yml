@@ -54,6 +54,7 @@ nav:
       - limits.md
       - performance.md
       - glossary.md
+      - changelog.md
   - Development:
       - architecture.md
       - gpu-factorisations.md

@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from types import ModuleType
-from typing import Any, Literal, Protocol
+from typing import Any, ClassVar, Literal, Protocol
 
 import jax
 
@@ -102,6 +102,21 @@ class Row(Protocol):
     @property
     def is_headline(self) -> bool:
         """Whether `--quick` alone runs it."""
+
+
+@dataclasses.dataclass(frozen=True)
+class MatrixRow:
+    """The fields of a row whose operand is one batch of square matrices."""
+
+    HEADING: ClassVar[str] = f"{'kind':16}{'dtype':11}{'n':>4}{'batch':>11}"
+
+    kind: str
+    dtype: str
+    n: int
+    batch: int
+
+    def __str__(self) -> str:
+        return f"{self.kind:16}{self.dtype:11}{self.n:4}{self.batch:11}"
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jax_rocm_ext
-from jax_rocm_ext._core.harness.rows import Filter, FirstCall, Problem, Table
+from jax_rocm_ext._core.harness.rows import Filter, FirstCall, MatrixRow, Problem, Table
 from jax_rocm_ext._ops.det.benchmark.check import check, check_sums
 
 DTYPES = ("float32", "float64", "complex128")
@@ -122,19 +122,8 @@ KINDS = {
     ),
 }
 
-HEADING = f"{'kind':16}{'dtype':11}{'n':>4}{'batch':>11}"
 
-
-@dataclasses.dataclass(frozen=True)
-class Row:
-    kind: str
-    dtype: str
-    n: int
-    batch: int
-
-    def __str__(self) -> str:
-        return f"{self.kind:16}{self.dtype:11}{self.n:4}{self.batch:11}"
-
+class Row(MatrixRow):
     @property
     def is_full_batch(self) -> bool:
         return self.batch not in (1, _SMALL_BATCHES.get(self.n))
@@ -226,7 +215,7 @@ def _first_call(name: str, kind: str, n: int, is_headline: bool = False) -> Firs
 
 
 TABLE = Table(
-    HEADING,
+    Row.HEADING,
     tuple(KINDS),
     lambda on_gpu, _: rows(on_gpu),
     problem,

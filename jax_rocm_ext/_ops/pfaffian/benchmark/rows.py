@@ -1,6 +1,5 @@
 """The rows of the Pfaffian family. JAX and PyTorch have none, so the rival is fermix."""
 
-import dataclasses
 import functools
 from collections.abc import Iterator
 from typing import Any
@@ -10,7 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 
 import jax_rocm_ext as jrx
-from jax_rocm_ext._core.harness.rows import ORDER_FILTER, Problem, Table, WrongResultError
+from jax_rocm_ext._core.harness.rows import (
+    ORDER_FILTER,
+    MatrixRow,
+    Problem,
+    Table,
+    WrongResultError,
+)
 from jax_rocm_ext._ops.pfaffian import reference
 
 DTYPES = ("float32", "float64", "complex128")
@@ -30,19 +35,8 @@ _CPU_ENTRIES, _GPU_BYTES = 2**21, 2**30
 _UNEVEN_EXPONENT = 10
 _SAMPLE = 8
 
-HEADING = f"{'kind':16}{'dtype':11}{'n':>4}{'batch':>11}"
 
-
-@dataclasses.dataclass(frozen=True)
-class Row:
-    kind: str
-    dtype: str
-    n: int
-    batch: int
-
-    def __str__(self) -> str:
-        return f"{self.kind:16}{self.dtype:11}{self.n:4}{self.batch:11}"
-
+class Row(MatrixRow):
     @property
     def is_main(self) -> bool:
         return self.kind in ("slogpf", "gradient") and self.n in _MAIN_ORDERS and self.batch > 1
@@ -111,7 +105,7 @@ def problem(row: Row) -> Problem:
 
 
 TABLE = Table(
-    HEADING,
+    Row.HEADING,
     tuple(_KINDS),
     lambda on_gpu, _: rows(on_gpu),
     problem,
