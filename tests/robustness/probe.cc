@@ -5,7 +5,6 @@
 #include <atomic>
 #include <cstdint>
 #include <cstdlib>
-#include <iterator>
 #include <new>
 #include <utility>
 
@@ -22,8 +21,9 @@ namespace {
 
 constexpr unsigned kFlushBits = 0x8040, kExceptionFlags = 0x3f;
 constexpr int kThreads = 4;
+constexpr int kSlots = 32;  // one for each target
 
-XLA_FFI_Handler* handlers[8];
+XLA_FFI_Handler* handlers[kSlots];
 std::atomic<const XLA_FFI_Api*> xla;
 thread_local bool is_in_handler = false;
 
@@ -85,6 +85,12 @@ XLA_FFI_Error* call(XLA_FFI_CallFrame* original) {
   return error;
 }
 
+template <int... kSlot>
+XLA_FFI_Handler* wrapper_of(int slot, std::integer_sequence<int, kSlot...>) {
+  XLA_FFI_Handler* const wrappers[] = {call<kSlot>...};
+  return wrappers[slot];
+}
+
 void* allocate(size_t bytes, size_t alignment) {
   if (is_in_handler) {
     const int64_t past_first = allocations++ - first_failure;
@@ -98,11 +104,9 @@ void* allocate(size_t bytes, size_t alignment) {
 }  // namespace
 
 extern "C" XLA_FFI_Handler* probed(XLA_FFI_Handler* handler, int slot) {
-  XLA_FFI_Handler* const wrappers[] = {call<0>, call<1>, call<2>, call<3>,
-                                       call<4>, call<5>, call<6>, call<7>};
-  if (slot >= static_cast<int>(std::size(wrappers))) return nullptr;
+  if (slot >= kSlots) return nullptr;
   handlers[slot] = handler;
-  return wrappers[slot];
+  return wrapper_of(slot, std::make_integer_sequence<int, kSlots>{});
 }
 
 void* operator new(size_t bytes) { return allocate(bytes, 1); }
