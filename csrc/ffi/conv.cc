@@ -12,20 +12,6 @@ namespace {
 
 using Shape = std::vector<int64_t>;
 
-// The attributes of a call. plan/conv.h says what they mean.
-struct ConvAttributes {
-  // "coarse", "fine" or "weights". The operands are the other two, in that order.
-  std::string_view result;
-  // One entry for each spatial axis.
-  ffi::Span<const int64_t> strides, dilations, padding;
-  int64_t groups;
-  bool flipped, coarse_channels_first, fine_channels_first;
-  // The weights' two axes of channels; the others are taps and must be neighbours. One of the two
-  // holds the channels of all groups, and the other those of one.
-  int64_t coarse_axis, fine_axis;
-  bool allows_tf32 = false;  // the only one that a call may leave out
-};
-
 Status decode_attributes(const ffi::Dictionary& named, ConvAttributes& attributes) {
   size_t known = 0;
   const char* faulty = nullptr;
@@ -177,6 +163,13 @@ Status ConvTarget::decode(ConvProblem& problem, ffi::AnyBuffer first, ffi::AnyBu
                           ffi::Dictionary named) {
   ConvAttributes attributes{};
   if (Status status = decode_attributes(named, attributes); !status.ok()) return status;
+  return decode_call(problem, first, second, result, workspace, attributes);
+}
+
+Status ConvTarget::decode_call(ConvProblem& problem, ffi::AnyBuffer first, ffi::AnyBuffer second,
+                               ffi::Result<ffi::AnyBuffer> result,
+                               ffi::Result<ffi::AnyBuffer> workspace,
+                               const ConvAttributes& attributes) {
   const std::optional<Role> role = role_of(attributes.result);
   if (!role) return Status::invalid("result must be 'coarse', 'fine' or 'weights'");
   const ffi::DataType type = first.element_type();

@@ -200,7 +200,8 @@ void check_phase(Input& input, const ConvAxis& given, const GatherAxis& axis, Ro
 }
 
 // What a CPU keeps besides the arrays is bounded by the weights, however far the strides reach.
-void check_schedule(const ConvProblem& p, const Gather& gather, const cpu::Pool& pool) {
+void check_schedule(const ConvProblem& p, const cpu::conv::FoldedGather& gather,
+                    const cpu::Pool& pool) {
   const auto microkernels = cpu::JRX_ISA::microkernels_for(p);
   const cpu::conv::Schedule schedule(p, gather, microkernels, p.result_role == Role::kWeights,
                                      pool);
@@ -217,7 +218,9 @@ void check_plans(Input& input, const ConvProblem& p, const std::array<Array*, 3>
     REQUIRE(p.instances * gather.weights_size() == by_role[kWeights]->elements());
     for (int i = 0; i < kConvAxes; ++i) check_phase(input, p.axes[i], gather.axes[i], target);
     if (gather.weights_size() <= kMaxScheduledWeights && p.result_role != gather.source.role) {
-      check_schedule(p, gather, any_pool(input));
+      check_schedule(p, {gather, {}}, any_pool(input));
+      const auto folded = target == Role::kFine ? cpu::conv::folded(gather) : std::nullopt;
+      if (folded) check_schedule(p, *folded, any_pool(input));
     }
   }
   REQUIRE(gpu::workspace_bytes(p) % p.instances == 0);
@@ -231,13 +234,13 @@ Status decode(Input& input, const Layer& layer, int result, const std::array<Arr
   const Numbers dilations = spoiled(layer.each(&ConvAxis::dilation));
   const Numbers padding = spoiled(layer.each(&ConvAxis::padding));
   const char* const names[] = {"coarse", "fine", "weights", ""};
-  return ConvTarget::decode(
+  return ConvTarget::decode_call(
       problem, by_role[result == kCoarse ? kFine : kCoarse]->buffer(),
       by_role[result == kWeights ? kFine : kWeights]->buffer(), by_role[result]->buffer(),
       workspace.buffer(),
       {names[input.spoils() ? 3 : result], strides, dilations, padding, spoiled(layer.groups),
        layer.flipped, layer.channels_first[kCoarse], layer.channels_first[kFine],
-       spoiled(layer.weight_axes[kCoarse]), spoiled(layer.weight_axes[kFine])});
+       spoiled(layer.weight_axes[kCoarse]), spoiled(layer.weight_axes[kFine]), input.one_in(2)});
 }
 
 }  // namespace
