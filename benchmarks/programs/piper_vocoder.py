@@ -29,7 +29,7 @@ def _apply(node: onnx.NodeProto, *operands: jax.Array) -> jax.Array:
         case "Constant":
             return jnp.asarray(onnx.numpy_helper.to_array(given["value"]))
         case "LeakyRelu":
-            return jax.nn.leaky_relu(*operands, given["alpha"])
+            return jax.nn.leaky_relu(operands[0], given["alpha"])
         case "Conv" | "ConvTranspose":
             x, weights, *bias = operands
             arguments = x, weights, given["strides"], [tuple(given["pads"])]
