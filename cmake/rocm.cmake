@@ -85,7 +85,7 @@ function(jrx_add_rocm)
   # The factorisations pair their floats themselves. The compiler's pairs would cost registers.
   set(factorisations ${JRX_KERNEL_SOURCES})
   set(others ${JRX_KERNEL_SOURCES})
-  list(FILTER factorisations INCLUDE REGEX "/(det|factor|solve)/[^/]+$")
+  list(FILTER factorisations INCLUDE REGEX "/(det|factor|pfaffian|solve)/[^/]+$")
   list(REMOVE_ITEM others ${factorisations})
   jrx_add_gpu_sources(_rocm COMMAND ${for_gpus} -fno-slp-vectorize SOURCES ${factorisations})
   jrx_add_gpu_sources(_rocm COMMAND ${for_gpus} SOURCES ${others})
