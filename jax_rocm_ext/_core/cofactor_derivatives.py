@@ -92,8 +92,8 @@ def _transpose(
     (linear,) = filter(ad.is_undefined_primal, operands)
     cotangent = ad.instantiate_zeros(cotangents[0])
     (result,) = primitive.bind(*(cotangent if x is linear else x for x in operands), **params)
-    broadcast = [i for i, size in enumerate(linear.aval.shape) if size != result.shape[i]]
-    return [result.sum(broadcast, keepdims=True) if x is linear else None for x in operands]
+    result = matrix_primitive.summed_to(result, linear.aval.shape)
+    return [result if x is linear else None for x in operands]
 
 
 def zeros(*operands: Array, **_: Any) -> list[Array]:

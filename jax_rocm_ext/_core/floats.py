@@ -62,6 +62,11 @@ def power_of_two(exponent: Array, dtype: np.dtype) -> Array:
     return lax.bitcast_convert_type(field << info.nmant, dtype)
 
 
+def times_power_of_two(x: Array, exponent: Array) -> Array:
+    """One product with `power_of_two`, for real or complex `x`."""
+    return x * power_of_two(exponent, jnp.finfo(x.dtype).dtype).astype(x.dtype)
+
+
 def exponent(x: Array) -> Array:
     """`floor(log2 |x|)`, of the larger part if `x` is complex."""
     return split(x)[1]

@@ -113,6 +113,23 @@ def define(
     return primitive
 
 
+def empty_product(signature: Signature, a: Array, outputs: Sequence[str]) -> list[Array]:
+    """A determinant or a Pfaffian of empty operands. Its real scalar is the logarithm."""
+    one = jnp.prod(a, axis=(-2, -1))
+    by_type: dict[ResultType, Array] = {
+        scalar: one,
+        real_scalar: jnp.zeros_like(one.real),
+        like_last_operand: a,
+    }
+    return [by_type[signature.outputs[name]] for name in outputs]
+
+
+def summed_to(cotangent: Array, shape: tuple[int, ...]) -> Array:
+    """Undoes the broadcasting of an operand of this shape."""
+    broadcast = [i for i, size in enumerate(shape) if size != cotangent.shape[i]]
+    return cotangent.sum(broadcast, keepdims=True)
+
+
 def with_leading_axis(x: Array, axis: int | None) -> Array:
     """The axis of `vmap` first, with a size of one if `x` is not mapped."""
     return x[None] if axis is None else jnp.moveaxis(x, axis, 0)

@@ -18,6 +18,13 @@ if TYPE_CHECKING:
 Label = Callable[[Mapping[str, Any], Any], str]
 
 
+def label_by_outputs(functions: Mapping[str, str]) -> Label:
+    """Names the functions that an equation's outputs come from. By default an output is its own."""
+    return lambda params, _: " + ".join(
+        dict.fromkeys(functions.get(x, x) for x in params["outputs"])
+    )
+
+
 def part(folder: str, name: str) -> Callable[[], Any]:
     """Gives "module:attribute" of the folder, which is loaded only when it is first asked for."""
     return functools.partial(pkgutil.resolve_name, f"{folder}.{name}")

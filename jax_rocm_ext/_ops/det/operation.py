@@ -1,24 +1,18 @@
 """The record of the determinant family."""
 
 import functools
-from collections.abc import Mapping
-from typing import Any
 
-from jax_rocm_ext._core.operation import Hook, Operation, part
+from jax_rocm_ext._core.operation import Hook, Operation, label_by_outputs, part
 
 _FUNCTIONS = {"sign": "slogdet", "logabsdet": "slogdet", "inverse": "inv", "inverse_t": "inv"}
 
 _own = functools.partial(part, __package__)
 
 
-def _label(params: Mapping[str, Any], _: Any) -> str:
-    return " + ".join(dict.fromkeys(_FUNCTIONS.get(name, name) for name in params["outputs"]))
-
-
 OPERATION = Operation(
     name="det",
     primitives={
-        "jax_rocm_ext_det": _label,
+        "jax_rocm_ext_det": label_by_outputs(_FUNCTIONS),
         "jax_rocm_ext_cofactor_derivative": lambda *_: "derivative of cofactors",
         "jax_rocm_ext_logsumdet": lambda params, _: (
             "derivative of " * bool(params["along"]) + "logsumdet"

@@ -2,7 +2,6 @@
 
 import functools
 
-import jax.numpy as jnp
 from jax import Array, lax
 from jax.core import ShapedArray
 from jax.interpreters import mlir
@@ -79,12 +78,5 @@ def _with_lapack_lu(aval: ShapedArray) -> list[str]:
     return [lax.linalg.lu_p.name, *(["jax_rocm_ext_lu", "jax_rocm_ext_solve"] if is_large else [])]
 
 
-def _of_empty(a: Array, outputs: tuple[Output, ...]) -> list[Array]:
-    one = jnp.prod(a, axis=(-2, -1))
-    return [
-        a if name in MATRIX_OUTPUTS else jnp.zeros_like(one.real) if name == "logabsdet" else one
-        for name in outputs
-    ]
-
-
+_of_empty = functools.partial(matrix_primitive.empty_product, _SIGNATURE)
 factor_p = matrix_primitive.define("jax_rocm_ext_det", _SIGNATURE, _choose, _of_empty)

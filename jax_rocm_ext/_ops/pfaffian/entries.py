@@ -7,11 +7,6 @@ from jax import Array, lax
 from jax_rocm_ext._core import floats
 
 
-def scaled(x: Array, exponent: Array) -> Array:
-    """`x * 2**exponent`, for an exponent that is not large. A very small one gives zero."""
-    return x * floats.power_of_two(exponent, jnp.finfo(x.dtype).dtype).astype(x.dtype)
-
-
 def nan_like(x: Array) -> complex:
     return np.nan * (1 + 1j if jnp.iscomplexobj(x) else 1)
 
@@ -20,7 +15,10 @@ def skew_part(upper: Array, lower: Array) -> tuple[Array, Array]:
     """`(upper - lower) / 2` as `floats.split` gives it, even where it is subnormal."""
     (m, e), (other_m, other_e) = floats.split(upper), floats.split(lower)
     common = jnp.maximum(e, other_e)
-    m, e = floats.split(scaled(m, e - common) - scaled(other_m, other_e - common))
+    m, e = floats.split(
+        floats.times_power_of_two(m, e - common)
+        - floats.times_power_of_two(other_m, other_e - common)
+    )
     return m, jnp.maximum(e + common - 1, floats.EXPONENT_OF_ZERO)
 
 

@@ -26,7 +26,9 @@ def factor(call: Call, a: Array) -> list[Array]:
         minors = jnp.where(is_negated, -minors, minors)
     terms, exponents = ((x[..., : call.n - 1]) for x in (m * minors, e + minor_exponents))
     top = exponents.max(-1, keepdims=True)
-    mantissa, exponent = floats.split(entries.scaled(terms, exponents - top).sum(-1, keepdims=True))
+    mantissa, exponent = floats.split(
+        floats.times_power_of_two(terms, exponents - top).sum(-1, keepdims=True)
+    )
     exponent += top
 
     def matrix(above: Array) -> Array:

@@ -17,7 +17,9 @@ def factor(call: Call, a: Array) -> list[Array]:
     scales = balance.scales(exponents)
     taken, of_entries = scales.sum(-1, np.int32), balance.of_entries(scales)
     is_finite = jnp.isfinite(mantissas).all((-2, -1), keepdims=True)
-    a = jnp.where(is_finite, entries.scaled(mantissas, exponents - of_entries), entries.nan_like(a))
+    a = jnp.where(
+        is_finite, floats.times_power_of_two(mantissas, exponents - of_entries), entries.nan_like(a)
+    )
 
     _, _, done = steps.eliminate(a, call.n // 2, steps.in_last_column)
     pivots = jnp.moveaxis((done.sign * done.pivot)[..., 0], 0, -1)

@@ -3,7 +3,6 @@ outputs asked for."""
 
 import functools
 
-import jax.numpy as jnp
 from jax import Array
 from jax.core import ShapedArray
 from jax.interpreters import mlir
@@ -71,12 +70,5 @@ def _call_kernel(call: Call, a: Array) -> list[Array]:
     )
 
 
-def _of_empty(a: Array, outputs: tuple[Output, ...]) -> list[Array]:
-    one = jnp.prod(a, axis=(-2, -1))
-    return [
-        a if name in MATRIX_OUTPUTS else jnp.zeros_like(one.real) if name == "logabspf" else one
-        for name in outputs
-    ]
-
-
+_of_empty = functools.partial(matrix_primitive.empty_product, _SIGNATURE)
 factor_p = matrix_primitive.define("jax_rocm_ext_pfaffian", _SIGNATURE, _choose, _of_empty)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jax_rocm_ext
-from jax_rocm_ext._core.harness.rows import Filter, FirstCall, MatrixRow, Problem, Table
+from jax_rocm_ext._core.harness.rows import ORDER_FILTER, FirstCall, MatrixRow, Problem, Table
 from jax_rocm_ext._ops.det.benchmark.check import check, check_sums
 
 DTYPES = ("float32", "float64", "complex128")
@@ -222,9 +222,7 @@ TABLE = Table(
     DTYPES,
     libraries=["fermix"],
     yardsticks=["slogdet"],
-    filters=[
-        Filter("n", lambda row: row.n, {"type": int, "help": "only the rows of these matrix sizes"})
-    ],
+    filters=[ORDER_FILTER],
     first_calls=[
         _first_call("slogdet, n = 2", "slogdet", 2),
         _first_call("slogdet, n = 8", "slogdet", 8, is_headline=True),

@@ -221,13 +221,11 @@ def _transpose(
         return [None] * len(operands)
     others = (cotangent if x is linear else x for x in directions)
     results = iter(bind(factors, *others, outputs=wanted, **params))
-
-    def summed(result: Array, shape: tuple[int, ...]) -> Array:
-        broadcast = [i for i, size in enumerate(shape) if size != result.shape[i]]
-        return result.sum(broadcast, keepdims=True)
-
     return [
-        summed(next(results), x.aval.shape) if ad.is_undefined_primal(x) else None for x in operands
+        matrix_primitive.summed_to(next(results), x.aval.shape)
+        if ad.is_undefined_primal(x)
+        else None
+        for x in operands
     ]
 
 

@@ -55,7 +55,7 @@ def of(x: Array) -> Scaled:
     mantissa, exponent = floats.split(x)
     taken = (exponent + _STEP // 2) & -_STEP
     log = jnp.where(mantissa == 0, -jnp.inf, taken.astype(real) * math.log(2))
-    return Scaled(mantissa * floats.power_of_two(exponent - taken, real).astype(x.dtype), log)
+    return Scaled(floats.times_power_of_two(mantissa, exponent - taken), log)
 
 
 def total(terms: Sequence[Scaled]) -> Scaled:
