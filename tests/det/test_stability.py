@@ -108,6 +108,16 @@ def test_graded_triangles(route, dtype, n, side):
     assert_within(inverse, np.linalg.inv(a), 4 * n * eps)
 
 
+@pytest.mark.only_routes(lambda route, dtype, n: route.instruction_set and route.alone)
+@pytest.mark.parametrize(("dtype", "n"), [("float32", 203), ("complex128", 203)])
+def test_a_large_term_swallows_one_run_of_a_substitution_at_most(route, dtype, n):
+    eps = np.finfo(dtype).eps
+    a = np.eye(n, dtype=dtype)
+    a[1:, 0], a[-1, 1:-1] = -1, eps / 8
+    corner = results_of(route, a[None]).inverse[..., -1, 0]
+    assert_within(corner, 1 - (n - 2) * eps / 8, 4 * eps)
+
+
 def _kernel_matrix(n, jitter, length=1.0):
     x = np.linspace(0, 5, n)
     return jnp.exp(-((np.subtract.outer(x, x) / length) ** 2) / 2) + jitter * np.eye(n)

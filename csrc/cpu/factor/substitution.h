@@ -1,5 +1,7 @@
 // Substitution with a triangular matrix. A strip of right-hand sides stays in cache while the
 // factors stream past, and a tile of its rows stays in registers until it is final.
+//
+// Rounding errors grow with the length of a sum, so a large triangle's sums are added up in *runs*.
 #pragma once
 
 #include "cpu/simd.h"
@@ -10,6 +12,7 @@ namespace jrx::cpu::JRX_ISA {
 template <class E, class Factors>
 class Substitution {
   static constexpr int kTileRows = kIsComplex<E> && kVectorRegisters == 16 ? 2 : 4;
+  static constexpr int kRun = 16, kMaxOrderWithoutRuns = 2 * kRun;
 
  public:
   // The most vectors across a strip.
@@ -20,55 +23,84 @@ class Substitution {
       : factors_(factors), n_(n), unit_(unit) {}
 
   // Replaces right-hand sides by their solutions with the lower triangle. They are zero above row
-  // `first`. Rows that fill no tile are taken where their sums are shortest.
-  template <int kWidth = kStrip>
-  __attribute__((noinline)) void forward(E* strip, int64_t pitch, int width, int first = 0) const {
+  // `first`.
+  JRX_INLINE void forward(E* strip, int64_t pitch, int width, int first = 0) const {
+    n_ > kMaxOrderWithoutRuns ? descend<true>(strip, pitch, width, first)
+                              : descend<false>(strip, pitch, width, first);
+  }
+
+  // The same with the upper triangle.
+  JRX_INLINE void backward(E* strip, int64_t pitch, int width) const {
+    n_ > kMaxOrderWithoutRuns ? ascend<true>(strip, pitch, width)
+                              : ascend<false>(strip, pitch, width);
+  }
+
+ private:
+  // Rows that fill no tile are taken where their sums are shortest.
+  template <bool kInRuns, int kWidth = kStrip>
+  __attribute__((noinline)) void descend(E* strip, int64_t pitch, int width, int first) const {
     if constexpr (kWidth > 1) {
-      if (width < kWidth) return forward<kWidth - 1>(strip, pitch, width, first);
+      if (width < kWidth) return descend<kInRuns, kWidth - 1>(strip, pitch, width, first);
     }
     const Substitution self = *this;  // which no store can change
     int i = first;
     for (; (n_ - i) % kTileRows != 0; ++i)
       self.solve_tile<1, kWidth, true>(strip, pitch, i, first, i);
     for (; i < n_; i += kTileRows)
-      self.solve_tile<kTileRows, kWidth, true>(strip, pitch, i, first, i);
+      self.solve_tile<kTileRows, kWidth, true, kInRuns>(strip, pitch, i, first, i);
   }
 
-  // The same with the upper triangle.
-  template <int kWidth = kStrip>
-  __attribute__((noinline)) void backward(E* strip, int64_t pitch, int width) const {
+  template <bool kInRuns, int kWidth = kStrip>
+  __attribute__((noinline)) void ascend(E* strip, int64_t pitch, int width) const {
     if constexpr (kWidth > 1) {
-      if (width < kWidth) return backward<kWidth - 1>(strip, pitch, width);
+      if (width < kWidth) return ascend<kInRuns, kWidth - 1>(strip, pitch, width);
     }
     const Substitution self = *this;
     int i = n_;
     for (; i % kTileRows != 0; --i) self.solve_tile<1, kWidth, false>(strip, pitch, i - 1, i, n_);
     for (; i > 0; i -= kTileRows) {
-      self.solve_tile<kTileRows, kWidth, false>(strip, pitch, i - kTileRows, i, n_);
+      self.solve_tile<kTileRows, kWidth, false, kInRuns>(strip, pitch, i - kTileRows, i, n_);
     }
   }
 
- private:
   // Finishes kRows rows from `top` on, given the finished rows from `begin` to `end`.
-  template <int kRows, int kWidth, bool kForward>
+  template <int kRows, int kWidth, bool kForward, bool kInRuns = false>
   JRX_INLINE void solve_tile(E* strip, int64_t pitch, int top, int begin, int end) const {
     E sums[kRows][kWidth];
-    JRX_UNROLL
-    for (int i = 0; i < kRows; ++i) {
+    const auto for_sums = [&](const auto& visit) JRX_LAMBDA {
       JRX_UNROLL
-      for (int j = 0; j < kWidth; ++j) sums[i][j] = strip[(top + i) * pitch + j];
-    }
+      for (int i = 0; i < kRows; ++i) {
+        JRX_UNROLL
+        for (int j = 0; j < kWidth; ++j) visit(sums[i][j], strip[(top + i) * pitch + j]);
+      }
+    };
     const auto subtract = [&](int i, int k, const E* finished) JRX_LAMBDA {
       const E factor = factors_(top + i, k);
       JRX_UNROLL
       for (int j = 0; j < kWidth; ++j)
         sums[i][j] = subtract_product(sums[i][j], factor, finished[j]);
     };
-    for (int step = begin; step < end; ++step) {
-      const int k = kForward ? step : begin + end - 1 - step;
-      JRX_UNROLL
-      for (int i = 0; i < kRows; ++i) subtract(i, k, strip + k * pitch);
+    const auto subtract_rows = [&](int from, int to) JRX_LAMBDA {
+      for (int step = from; step < to; ++step) {
+        const int k = kForward ? step : from + to - 1 - step;
+        JRX_UNROLL
+        for (int i = 0; i < kRows; ++i) subtract(i, k, strip + k * pitch);
+      }
+    };
+    // The runs next to the diagonal go first.
+    for (; kInRuns && end - begin > kRun; kForward ? end -= kRun : begin += kRun) {
+      for_sums([](E& sum, E&) JRX_LAMBDA { sum = E(0); });
+      kForward ? subtract_rows(end - kRun, end) : subtract_rows(begin, begin + kRun);
+      for_sums([](E& sum, E& side) JRX_LAMBDA {
+        if constexpr (kIsComplex<E>) {
+          side = {side.re + sum.re, side.im + sum.im};
+        } else {
+          side = side + sum;
+        }
+      });
     }
+    for_sums([](E& sum, E& side) JRX_LAMBDA { sum = side; });
+    subtract_rows(begin, end);
     JRX_UNROLL
     for (int step = 0; step < kRows; ++step) {
       const int k = kForward ? step : kRows - 1 - step;
