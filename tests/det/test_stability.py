@@ -110,12 +110,14 @@ def test_graded_triangles(route, dtype, n, side):
 
 @pytest.mark.only_routes(lambda route, dtype, n: route.instruction_set and route.alone)
 @pytest.mark.parametrize(("dtype", "n"), [("float32", 203), ("complex128", 203)])
-def test_a_large_term_swallows_one_run_of_a_substitution_at_most(route, dtype, n):
+def test_a_large_term_does_not_swallow_the_rest_of_a_back_substitution(route, dtype, n):
     eps = np.finfo(dtype).eps
     a = np.eye(n, dtype=dtype)
-    a[1:, 0], a[-1, 1:-1] = -1, eps / 8
-    corner = results_of(route, a[None]).inverse[..., -1, 0]
-    assert_within(corner, 1 - (n - 2) * eps / 8, 4 * eps)
+    a[:-1, -1], a[0, 1:-1] = -1, eps / 8
+    inverse = results_of(route, a[None]).inverse[0]
+    gradient = results_of(route, a.T[None]).inverse[2].mT
+    for x in (inverse, gradient):
+        assert_within(x[:, 0, -1], 1 - (n - 2) * eps / 8, 4 * eps)
 
 
 def _kernel_matrix(n, jitter, length=1.0):

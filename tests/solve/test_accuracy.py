@@ -3,10 +3,13 @@
 import functools
 import itertools
 
+import jax
 import numpy as np
 import pytest
 from det import matrices
 from det.matrices import generator
+
+import jax_rocm_ext as jrx
 
 from .libraries import LAPACK, adjoint
 from .operands import assert_close
@@ -133,3 +136,20 @@ def test_pivots_are_lapacks_in_ties_and_on_rows_of_any_scale(route, dtype, n):
     (lu, pivots), expected = _factors(route, a), LAPACK.lu_factor(a)
     np.testing.assert_array_equal(pivots, expected[1])
     np.testing.assert_array_equal(lu[:count], expected[0][:count])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_common_component_cancels_before_the_other_terms_round(implementation, dtype):
+    """Residuals cannot see this: summed in another order, the error is ten times as large."""
+    n, rng = 64, generator(dtype)
+    times = np.sort(rng.random((15, n)))
+    covariance = 1 + np.minimum(times[:, :, None], times[:, None]) + 1e-3 * np.eye(n)
+    factor = np.linalg.cholesky(covariance).astype(dtype)
+    b = (1 + 1e-3 * rng.standard_normal((15, n, 8))).astype(dtype)
+    exact = _extended(b)
+    for i in range(n):
+        exact[:, i] -= (factor[:, i, :i, None] * exact[:, :i]).sum(1)
+        exact[:, i] /= factor[:, i, i, None]
+    x = jrx.solve_triangular(factor, b, lower=True, implementation=implementation)
+    stock = jax.scipy.linalg.solve_triangular(factor, b, lower=True)
+    assert _norm(np.asarray(x) - exact).mean() <= 3 * _norm(np.asarray(stock) - exact).mean()

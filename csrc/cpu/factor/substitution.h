@@ -1,7 +1,9 @@
 // Substitution with a triangular matrix. A strip of right-hand sides stays in cache while the
 // factors stream past, and a tile of its rows stays in registers until it is final.
 //
-// Rounding errors grow with the length of a sum, so a large triangle's sums are added up in *runs*.
+// Backward, a long sum is added up in *runs* of terms that each start from zero, which keeps the
+// residual of an inverse small. Forward, the terms are taken in turn: the first often cancels most
+// of a right-hand side, and a run would round at its full size.
 #pragma once
 
 #include "cpu/simd.h"
@@ -12,7 +14,7 @@ namespace jrx::cpu::JRX_ISA {
 template <class E, class Factors>
 class Substitution {
   static constexpr int kTileRows = kIsComplex<E> && kVectorRegisters == 16 ? 2 : 4;
-  static constexpr int kRun = 16, kMaxOrderWithoutRuns = 2 * kRun;
+  static constexpr int kRun = 16;
 
  public:
   // The most vectors across a strip.
@@ -23,48 +25,37 @@ class Substitution {
       : factors_(factors), n_(n), unit_(unit) {}
 
   // Replaces right-hand sides by their solutions with the lower triangle. They are zero above row
-  // `first`.
-  JRX_INLINE void forward(E* strip, int64_t pitch, int width, int first = 0) const {
-    n_ > kMaxOrderWithoutRuns ? descend<true>(strip, pitch, width, first)
-                              : descend<false>(strip, pitch, width, first);
-  }
-
-  // The same with the upper triangle.
-  JRX_INLINE void backward(E* strip, int64_t pitch, int width) const {
-    n_ > kMaxOrderWithoutRuns ? ascend<true>(strip, pitch, width)
-                              : ascend<false>(strip, pitch, width);
-  }
-
- private:
-  // Rows that fill no tile are taken where their sums are shortest.
-  template <bool kInRuns, int kWidth = kStrip>
-  __attribute__((noinline)) void descend(E* strip, int64_t pitch, int width, int first) const {
+  // `first`. Rows that fill no tile are taken where their sums are shortest.
+  template <int kWidth = kStrip>
+  __attribute__((noinline)) void forward(E* strip, int64_t pitch, int width, int first = 0) const {
     if constexpr (kWidth > 1) {
-      if (width < kWidth) return descend<kInRuns, kWidth - 1>(strip, pitch, width, first);
+      if (width < kWidth) return forward<kWidth - 1>(strip, pitch, width, first);
     }
     const Substitution self = *this;  // which no store can change
     int i = first;
     for (; (n_ - i) % kTileRows != 0; ++i)
       self.solve_tile<1, kWidth, true>(strip, pitch, i, first, i);
     for (; i < n_; i += kTileRows)
-      self.solve_tile<kTileRows, kWidth, true, kInRuns>(strip, pitch, i, first, i);
+      self.solve_tile<kTileRows, kWidth, true>(strip, pitch, i, first, i);
   }
 
-  template <bool kInRuns, int kWidth = kStrip>
-  __attribute__((noinline)) void ascend(E* strip, int64_t pitch, int width) const {
+  // The same with the upper triangle.
+  template <int kWidth = kStrip>
+  __attribute__((noinline)) void backward(E* strip, int64_t pitch, int width) const {
     if constexpr (kWidth > 1) {
-      if (width < kWidth) return ascend<kInRuns, kWidth - 1>(strip, pitch, width);
+      if (width < kWidth) return backward<kWidth - 1>(strip, pitch, width);
     }
     const Substitution self = *this;
     int i = n_;
     for (; i % kTileRows != 0; --i) self.solve_tile<1, kWidth, false>(strip, pitch, i - 1, i, n_);
     for (; i > 0; i -= kTileRows) {
-      self.solve_tile<kTileRows, kWidth, false, kInRuns>(strip, pitch, i - kTileRows, i, n_);
+      self.solve_tile<kTileRows, kWidth, false>(strip, pitch, i - kTileRows, i, n_);
     }
   }
 
+ private:
   // Finishes kRows rows from `top` on, given the finished rows from `begin` to `end`.
-  template <int kRows, int kWidth, bool kForward, bool kInRuns = false>
+  template <int kRows, int kWidth, bool kForward>
   JRX_INLINE void solve_tile(E* strip, int64_t pitch, int top, int begin, int end) const {
     E sums[kRows][kWidth];
     const auto for_sums = [&](const auto& visit) JRX_LAMBDA {
@@ -87,10 +78,9 @@ class Substitution {
         for (int i = 0; i < kRows; ++i) subtract(i, k, strip + k * pitch);
       }
     };
-    // The runs next to the diagonal go first.
-    for (; kInRuns && end - begin > kRun; kForward ? end -= kRun : begin += kRun) {
+    for (; !kForward && end - begin > kRun; begin += kRun) {
       for_sums([](E& sum, E&) JRX_LAMBDA { sum = E(0); });
-      kForward ? subtract_rows(end - kRun, end) : subtract_rows(begin, begin + kRun);
+      subtract_rows(begin, begin + kRun);
       for_sums([](E& sum, E& side) JRX_LAMBDA {
         if constexpr (kIsComplex<E>) {
           side = {side.re + sum.re, side.im + sum.im};
