@@ -185,3 +185,32 @@ def test_ill_conditioned_inverses_have_residuals_like_lapack_s(route, dtype, n):
         [scipy.linalg.lu_solve(scipy.linalg.lu_factor(x), np.eye(n, dtype=dtype)) for x in a]
     )
     assert (residual(results_of(route, a).inverse) <= np.maximum(1, 4 * residual(lapack))).all()
+
+
+@pytest.mark.parametrize(("dtype", "n"), [("float32", 34), ("complex64", 22)])
+def test_subnormal_cofactors_are_kept(route, dtype, n):
+    a = gaussian(_count(route, n), n, dtype).astype(dtype)
+    cofactors = results_of(route, a).cofactors.astype(wide(dtype))
+    degree = n // 2 - 1
+    exponents = (-120 - np.frexp(abs(cofactors).max((1, 2), keepdims=True))[1]) // degree
+    small = results_of(route, ldexp(a.astype(wide(dtype)), exponents).astype(dtype)).cofactors
+    expected = ldexp(cofactors, degree * exponents)
+    assert ((abs(expected) > 2.0**-140) & (abs(expected) < 2.0**-126)).any()
+    assert_within(small, expected, 2.0**-148)
+
+
+@pytest.mark.only_routes(lambda route, dtype, n: route.implementation == "native")
+@pytest.mark.parametrize(("dtype", "n"), [("float32", n) for n in (4, 6, 8, 10)])
+def test_tiny_entries_count_the_same_beside_a_matrix_that_is_scaled(route, dtype, n):
+    a = np.zeros((3, n, n), dtype)
+    a[:, range(0, n, 2), range(1, n, 2)] = 2.0**-10
+    a[0, 0, 1], a[0, 0, 2] = 2.0**-50, 2.0**-130  # a small row
+    a[1, 0, 2] = 2.0**-120  # a subnormal cofactor
+    a = a - a.mT
+    a[2, 0, 2], a[2, 2, 0] = 2.0**-120, -(2.0**-128)  # a subnormal term of the skew part
+    for matrix in a:
+        batch = np.stack([matrix] * 3)
+        among_copies = results_of(route, batch)
+        batch[1] = 0
+        for name, found in vars(results_of(route, batch)).items():
+            np.testing.assert_array_equal(found[0], getattr(among_copies, name)[0], name)

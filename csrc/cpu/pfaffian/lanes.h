@@ -10,6 +10,7 @@
 #include "cpu/factor/lane_layout.h"
 #include "cpu/pfaffian/lane_steps.h"
 #include "numeric/skew_balance.h"
+#include "numeric/small_skew.h"
 #include "plan/pfaffian.h"
 
 namespace jrx::cpu::JRX_ISA {
@@ -46,6 +47,15 @@ struct LaneLines {
   }
 };
 
+// Gives cofactors their scale, and keeps those that become subnormal.
+template <class E>
+void shift_cofactors(E* cofactors, int count, RealOf<E> exponent) {
+  with_underflow(Underflow::kGradual, [=] {
+    const RealOf<E> own = exponent;  // which no store can change
+    for (E *x = cofactors, *const end = x + count; x < end; ++x) *x = shifted(*x, own);
+  });
+}
+
 template <class E>
 class SkewLaneKernel {
   using T = ScalarOf<E>;
@@ -76,12 +86,13 @@ class SkewLaneKernel {
     V scales[kMaxSkewLaneOrder], sources[kMaxSkewLaneOrder / 2], taken(0);
     (upper_ ? *upper_ : whole_).load(matrices, a);
     const RangeCheck<V> check = fold(a);
-    Mask uneven = !(n_ <= 4 ? check.in_range() : check.is_plain());
+    Mask uneven = !(n_ <= 4 ? is_plain_without_pivots(a) : check.is_plain());
     SkewPivots<E> pivots;
     for (;;) {
       if (any(uneven)) {
+        reload(matrices, a, uneven);
         with_underflow(Underflow::kGradual, [&] {
-          reload(matrices, a);
+          fold_any_range(a, uneven);
           taken = balance(a, uneven, scales);
         });
       }
@@ -97,8 +108,10 @@ class SkewLaneKernel {
       if (any(uneven)) {
         const V common = has_cofactors ? exponent + taken : exponent;
         with_underflow(Underflow::kGradual, [&] { rescale(a, scales, common); });
+      } else if (has_cofactors) {
+        shift_cofactors(a, entries_, exponent);
       }
-      unfold(a, has_cofactors && !any(uneven), exponent);
+      unfold(a);
       whole_.store(a, results);
     }
     Determinant<E> pfaffian = pivots.pfaffian();
@@ -131,13 +144,27 @@ class SkewLaneKernel {
     return check;
   }
 
-  // The same with subnormal and huge entries, which a balancing may bring into play.
-  // A matrix that is not finite becomes NaN.
-  void reload(const T* matrices, E* a) const {
+  // The register kernel's own test, so that a matrix fares alike in both.
+  JRX_INLINE Mask is_plain_without_pivots(const E* a) const {
+    SmallSkew<E, 4> small;
+    for (int at = 0; at < small.kEntries; ++at) small.entries[at] = at < entries_ ? a[at] : E(0);
+    return is_plain(small);
+  }
+
+  // Folds only the plain matrices, which get the same bits as without the others.
+  void reload(const T* matrices, E* a, Mask uneven) const {
     (upper_ ? *upper_ : whole_).load(matrices, a);
+    for (int at = 0; at < entries_ && symmetrizes_; ++at) {
+      assign_if(!uneven, a[at], skew_part<false>(a[at], a[entries_ + 1 + at]));
+    }
+  }
+
+  // Folds the others with their subnormal and huge entries, which a balancing may bring into play.
+  // A matrix that is not finite becomes NaN.
+  void fold_any_range(E* a, Mask uneven) const {
     Mask lost{};
     for (int at = 0; at < entries_; ++at) {
-      if (symmetrizes_) a[at] = skew_part<true>(a[at], a[entries_ + 1 + at]);
+      if (symmetrizes_) assign_if(uneven, a[at], skew_part<true>(a[at], a[entries_ + 1 + at]));
       lost = lost || !is_finite(a[at]);
     }
     for (int at = 0; at < entries_; ++at) assign_if(lost, a[at], filled<E>(not_a_number<V>()));
@@ -165,12 +192,9 @@ class SkewLaneKernel {
     return steps_.eliminate(a, sources, {matrices, n_, results});
   }
 
-  JRX_INLINE void unfold(E* a, bool shifts, V exponent) const {
+  JRX_INLINE void unfold(E* a) const {
     const int count = entries_;
-    for (int at = 0; at < count; ++at) {
-      if (shifts) a[at] = shifted(a[at], exponent);
-      a[count + 1 + at] = -a[at];
-    }
+    for (int at = 0; at < count; ++at) a[count + 1 + at] = -a[at];
     a[count] = E(0);
   }
 

@@ -38,8 +38,11 @@ class SkewRegisterKernel {
       return lanes_(matrices, results, scratch);
     }
     if constexpr (kBorder) {
-      if (N != 4 && kind_ == Bordered::kCofactors) {
-        a.for_entries([&](int i, int j) JRX_LAMBDA { a(i, j) = shifted(a(i, j), exponent); });
+      if (N == 2 && kind_ == Bordered::kCofactors) a(0, 1) = shifted(a(0, 1), exponent);
+      if (N > 4 && kind_ == Bordered::kCofactors) {
+        SmallSkew<E, N> copy = a;  // so that `a` itself stays in registers
+        shift_cofactors(copy.entries, copy.kEntries, exponent);
+        a = copy;
       }
       whole.for_lines([&](int i) JRX_LAMBDA { whole(i, i) = E(0); });
       a.for_entries([&](int i, int j) JRX_LAMBDA { whole(j, i) = -(whole(i, j) = a(i, j)); });
